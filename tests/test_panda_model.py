@@ -1,0 +1,118 @@
+"""The exported models are honest and portable."""
+
+import io
+import subprocess
+import sys
+import zipfile
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from conftest import ROOT
+
+import solution_panda
+from digitkit import frontend, judge
+from digitkit.images import Digits, as_images, join, to_floats
+from digitkit.practice import LOOKS, scan
+
+CPU = torch.device("cpu")
+# Long-standing operators that MPS has, and TorchScript's own arithmetic on numbers and lists.
+PORTABLE = set(
+    """
+    __and__ __getitem__ __is__ __isnot__ __not__ abs adaptive_avg_pool2d add amax amin append arange
+    argmax Bool cat clamp contiguous conv2d cos cross dim div eq expand expand_as eye flatten format
+    gather ge grid_sampler gt index_select le len linear list log lt matmul max mean min mul ne neg
+    ones_like pad permute pow reciprocal relu_ roll rsub select sin size slice softmax split sqrt
+    square stack sub sum t tanh tensor to transpose unsqueeze view view_as warn where zeros_like
+    """.split()
+)
+
+
+def trained(name, task, scanners):
+    recipe = solution_panda.RECIPES[name][task]
+    recipe = replace(recipe, plan=replace(recipe.plan, epochs=2))
+    count, channels = (3, 1) if task == 1 else (8, 3)
+    digits = join(Digits(as_images(x, "", channels), y) for x, y in scanners[:count])
+    return judge.to_torchscript(solution_panda.train(recipe, 0, CPU, digits, ""), {}), digits
+
+
+@pytest.fixture(
+    scope="module", params=[("quick", 1), ("standard", 1), ("standard", 2), ("best", 2)]
+)
+def exported(request, scanners):
+    content, digits = trained(*request.param, scanners[0])
+    return request.param, content, to_floats(digits.images[::7])
+
+
+def load(content):
+    return judge.load_model(content, "model", CPU)
+
+
+def test_parameters_hold_everything_that_was_fitted(exported, scanners):
+    recipe, content, images = exported
+    first, second = load(content), load(trained(*recipe, scanners[1])[0])
+    assert not torch.allclose(first(images), second(images), atol=1e-2)
+    for source, target in zip(first.parameters(), second.parameters(), strict=True):
+        target.data.copy_(source)
+    torch.testing.assert_close(second(images), first(images))
+    assert not list(first.buffers())
+
+
+def test_logits_do_not_depend_on_the_batch(exported):
+    _, content, images = exported
+    model = load(content)
+    alone = torch.cat([model(image[None]) for image in images[::5]])
+    torch.testing.assert_close(alone, model(images)[::5], atol=1e-3, rtol=0)
+
+
+def test_logits_are_finite_on_odd_images(exported):
+    _, content, images = exported
+    odd = torch.rand(40, *images.shape[1:], generator=torch.Generator().manual_seed(0))
+    odd[0], odd[1], odd[2], odd[3], odd[4] = 0, 1, 0.5, 0, 0
+    odd[3, :, 5, 5], odd[4, 0, :, :14], odd[5:20] = 1, 1, odd[5:20].round()
+    logits = load(content)(odd)
+    assert logits.shape == (40, 10) and logits.isfinite().all()
+
+
+def test_follows_the_device_and_keeps_to_portable_operators(exported):
+    _, content, images = exported
+    model = load(content)
+    used = {
+        line.split("aten::")[1].split("(")[0].split("[")[0]
+        for line in str(model.inlined_graph).splitlines()
+        if "= aten::" in line
+    }
+    assert used <= PORTABLE
+    if images.shape[1] == 1:  # the meta device has no values, and subtask 2 branches on one
+        assert model.to("meta")(images.to("meta")).device.type == "meta"
+
+
+def test_loads_with_torch_alone_and_names_no_path(exported, tmp_path):
+    _, content, images = exported
+    (tmp_path / "model.pt").write_bytes(content)
+    torch.save(images, tmp_path / "images.pt")
+    code = (
+        "import sys; sys.modules['digitkit'] = sys.modules['solution_panda'] = None; import torch;"
+        "print(torch.jit.load('model.pt').eval()(torch.load('images.pt')).argmax(1).tolist())"
+    )
+    done = subprocess.run([sys.executable, "-I", "-c", code], capture_output=True, text=True)
+    assert done.stdout.strip() == str(load(content)(images).argmax(1).tolist())
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        assert not any(str(ROOT).encode() in archive.read(name) for name in archive.namelist())
+
+
+def test_same_seed_same_model(exported, scanners):
+    recipe, content, _ = exported
+    again = load(trained(*recipe, scanners[0])[0])
+    assert all(map(torch.equal, load(content).parameters(), again.parameters()))
+
+
+@pytest.mark.parametrize("look", ["plain", "faded", "negative", "ruled"])
+@pytest.mark.parametrize(("scanner", "least"), [(1, 0.97), (2, 0.97), (3, 0.97), (4, 0.7)])
+def test_front_end_recovers_the_digit(mnist, look, scanner, least):
+    digits = mnist.take(slice(200))
+    images = scan(scanner, digits, LOOKS[look], np.random.default_rng(0)).images
+    ink = frontend.undo_scanner(to_floats(images))[0]
+    alike = torch.cosine_similarity(ink.flatten(1), to_floats(digits.images).flatten(1))
+    assert alike.quantile(0.03) > least
