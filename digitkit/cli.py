@@ -49,7 +49,7 @@ class Parser(argparse.ArgumentParser):
         add("--device", choices=["auto", "cpu", "mps", "cuda"], default="auto",
             help="auto takes CUDA, then MPS, then the CPU")  # fmt: skip
         add("--final", type=int, choices=[0, 1],
-            help="0 scores on held-out training images and exports nothing (default: 1)")  # fmt: skip
+            help="0 only validates, on held-out training images (default: 1)")  # fmt: skip
 
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: error: {message} (--help shows the usage)\n")

@@ -84,7 +84,7 @@ def read_parquet(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
             with reading(f"{path}: row {row + 1}"), Image.open(io.BytesIO(cell["bytes"])) as image:
                 if image.size != (28, 28):
                     raise ValueError(f"the picture measures {image.size}, not 28 x 28")
-                images[row] = image.convert("L")
+                images[row] = np.asarray(image.convert("L"))
     if "label" not in table.column_names:
         return images, None
     labels = table["label"].to_numpy()

@@ -1,6 +1,5 @@
 """Building blocks of the networks."""
 
-import torch
 from torch import nn
 
 
@@ -27,6 +26,11 @@ def separable(inputs: int, outputs: int, *, stride: int = 1, pad: bool = True) -
     return [filters, *conv(inputs, outputs, 1)]
 
 
+def pooled_head(channels: int) -> list[nn.Module]:
+    """Average each map, then one linear layer: far cheaper than a dense layer on all pixels."""
+    return [nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, 10)]
+
+
 def fold_batchnorm(layers: nn.Sequential) -> nn.Sequential:
     """The same function with each BatchNorm merged into the convolution before it.
 
@@ -37,7 +41,7 @@ def fold_batchnorm(layers: nn.Sequential) -> nn.Sequential:
         if isinstance(layer, nn.BatchNorm2d):
             before = folded.pop()
             assert isinstance(before, nn.Conv2d)
-            layer = torch.nn.utils.fuse_conv_bn_eval(before, layer)
+            layer = nn.utils.fuse_conv_bn_eval(before, layer)
         folded.append(layer)
     return nn.Sequential(*folded).eval()
 

@@ -1,10 +1,11 @@
 """How the weights move: AdamW, Muon and the learning-rate schedules.
 
 These call PyTorch's functional AdamW, because building any torch.optim.Optimizer imports the
-compiler, which costs a quick run a fifth of its time.
+compiler, which is slow beside a run of a few seconds.
 """
 
 import math
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -26,6 +27,14 @@ def linear_decay(step: int, steps: int) -> tuple[float, float]:
     return min((step + 1) / (0.05 * steps), (steps - step) / (0.95 * steps), 1.0), 0.9
 
 
+def take_gradients(weights: list[Tensor]) -> list[Tensor]:
+    """The gradients, which are cleared for the next step."""
+    gradients = [cast(Tensor, weight.grad) for weight in weights]
+    for weight in weights:
+        weight.grad = None
+    return gradients
+
+
 class AdamW:
     def __init__(self, weights: list[Tensor], rate: float, decay: float, fused: bool) -> None:
         self.weights, self.rate, self.decay, self.fused = weights, rate, decay, fused
@@ -33,9 +42,10 @@ class AdamW:
         self.squares = [torch.zeros_like(weight) for weight in weights]
         self.steps = [torch.zeros(()) for _ in weights]
 
-    def step(self, gradients: list[Tensor], share: float, momentum: float) -> None:
+    @torch.no_grad()
+    def step(self, share: float, momentum: float) -> None:
         adamw(
-            self.weights, gradients, self.means, self.squares, [], self.steps,
+            self.weights, take_gradients(self.weights), self.means, self.squares, [], self.steps,
             lr=self.rate * share, beta1=momentum, beta2=0.999, eps=1e-8, weight_decay=self.decay,
             fused=self.fused, amsgrad=False, maximize=False,
         )  # fmt: skip
@@ -52,8 +62,9 @@ class Muon:
         self.dtype = torch.bfloat16 if half else torch.float32
         self.means = [torch.zeros_like(weight) for weight in weights]
 
-    def step(self, gradients: list[Tensor], share: float, momentum: float) -> None:
-        rate = self.rate * share
+    @torch.no_grad()
+    def step(self, share: float, momentum: float) -> None:
+        rate, gradients = self.rate * share, take_gradients(self.weights)
         for weight, gradient, mean in zip(self.weights, gradients, self.means, strict=True):
             mean.lerp_(gradient, 1 - momentum)
             update = orthogonalise(gradient.lerp(mean, momentum).flatten(1).to(self.dtype))

@@ -2,7 +2,7 @@
 
 import ctypes
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import torch
@@ -12,6 +12,9 @@ from tqdm import tqdm
 
 from digitkit.errors import UserError
 from digitkit.optimisers import AdamW, Muon, linear_decay, one_cycle
+
+# Makes freshly augmented inputs from row numbers and the share of the training that is done.
+Inputs = Callable[[Tensor, float], Tensor]
 
 
 @dataclass(frozen=True)
@@ -65,10 +68,21 @@ def shuffled_batches(count: int, plan: Plan) -> list[Tensor]:
     return batches
 
 
-def fit(
-    net: nn.Module, inputs: Callable[[Tensor], Tensor], labels: Tensor, plan: Plan, title: str
-) -> None:
-    """Train `net` on the labels' device. `inputs` makes freshly augmented inputs for given rows."""
+def augmented_batches(
+    inputs: Inputs, labels: Tensor, plan: Plan
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """All epochs' batches. Augmenting several at once is cheaper, while they fit in the cache."""
+    together = 1 if plan.plain else max(1, 512 // plan.batch)
+    for epoch in range(plan.epochs):
+        batches = shuffled_batches(len(labels), plan)
+        for first in range(0, len(batches), together):
+            rows = torch.cat(batches[first : first + together]).to(labels.device)
+            images = inputs(rows, (epoch + first / len(batches)) / plan.epochs)
+            yield from zip(images.split(plan.batch), labels[rows].split(plan.batch), strict=True)
+
+
+def fit(net: nn.Module, inputs: Inputs, labels: Tensor, plan: Plan, title: str) -> None:
+    """Train `net` on the labels' device."""
     device = labels.device
     if not plan.plain:
         keep_freed_memory()
@@ -81,33 +95,20 @@ def fit(
     muon = Muon(filters, plan.muon, plan.decay, half)
     adam = AdamW(others, plan.rate, plan.decay, fused=not plan.plain and device.type == "cpu")
     schedule = one_cycle if plan.one_cycle else linear_decay
+    steps = plan.epochs * len(shuffled_batches(len(labels), plan))
 
-    # Augmenting many batches in one call is cheaper, as long as they still fit in the cache.
-    together = 1 if plan.plain else max(1, 512 // plan.batch)
-    step, steps = 0, plan.epochs * len(shuffled_batches(len(labels), plan))
-    with tqdm(total=steps, desc=title, unit="step", leave=False, disable=None) as bar:
-        for _ in range(plan.epochs):
-            batches = shuffled_batches(len(labels), plan)
-            for first in range(0, len(batches), together):
-                rows = torch.cat(batches[first : first + together]).to(device)
-                images = inputs(rows).contiguous(memory_format=layout)
-                for x, y in zip(
-                    images.split(plan.batch), labels[rows].split(plan.batch), strict=True
-                ):
-                    if step < 10 and not plan.plain:
-                        settle_batchnorm(net, step)
-                    with torch.autocast("cpu", torch.bfloat16, enabled=half):
-                        loss = F.cross_entropy(net(x), y, label_smoothing=plan.smoothing)
-                    loss.backward()
-                    with torch.no_grad():
-                        muon.step([w.grad for w in filters], *schedule(step, steps))
-                        adam.step([w.grad for w in others], *schedule(step, steps))
-                    for w in filters + others:
-                        w.grad = None
-                    step += 1
-                if not loss.isfinite():
-                    raise UserError(
-                        f"{title}: the loss turned NaN by step {step}; nothing exported"
-                    )
-                bar.update(step - bar.n)
+    batches = augmented_batches(inputs, labels, plan)
+    with tqdm(batches, title, steps, leave=False, unit="step", disable=None) as bar:
+        for step, (x, y) in enumerate(bar):
+            if step < 10 and not plan.plain:
+                settle_batchnorm(net, step)
+            with torch.autocast("cpu", torch.bfloat16, enabled=half):
+                logits = net(x.contiguous(memory_format=layout))
+                loss = F.cross_entropy(logits, y, label_smoothing=plan.smoothing)
+            # Looking at the loss makes a GPU wait, and a NaN never heals, so look now and then.
+            if (steps - 1 - step) % 20 == 0 and not loss.isfinite():
+                raise UserError(f"{title}: the loss turned NaN, so the model was not exported")
+            loss.backward()
+            muon.step(*schedule(step, steps))
+            adam.step(*schedule(step, steps))
     net.eval()

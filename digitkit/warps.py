@@ -25,6 +25,10 @@ class Jitter:
     shift: float = 0.0  # pixels
     bend: float = 0.0  # pixels: standard deviation of the elastic field
     weight: float = 0.0  # how much bolder or finer the pen gets, from 0 to 1
+    erase: float = 0.0  # pixels: half the side of a square that is wiped out
+
+    def times(self, strength: float) -> "Jitter":
+        return Jitter(*(strength * limit for limit in vars(self).values()))
 
 
 def pixel_centres(like: Tensor) -> Tensor:
@@ -73,6 +77,10 @@ def warp(images: Tensor, jitter: Jitter, pose: Tensor | None = None) -> Tensor:
         # Lifting or lowering the grey edge of a stroke moves that edge by up to half a pixel.
         edge = images * (1 - images.abs())
         images = images.addcmul_(edge, weight.view(-1, 1, 1, 1), value=jitter.weight)
+    if jitter.erase:
+        centre = (torch.rand(2, count, 1, 1, 1, device=device) * 2 - 1) * 1.3  # often outside
+        columns, rows = (pixel_centres(images) - centre).abs() < jitter.erase / 14
+        images = images.masked_fill_(columns & rows.transpose(2, 3), 0)
     return images
 
 

@@ -1,0 +1,1 @@
+"""The parts of reproduce.py. Nothing here is needed to solve either task."""
