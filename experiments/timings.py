@@ -1,0 +1,109 @@
+"""Time each thing that a user does, on small input and at ten times the usual size."""
+
+import io
+import struct
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from digitkit.images import Digits, as_images
+from digitkit.mnist import load_mnist
+from digitkit.panda_data import CHANNELS, SCANNERS
+from digitkit.practice import LOOKS, draw_scanners
+from digitkit.slips import read_slips
+from experiments.runs import Runner, cost, hardware, markdown
+from experiments.snapshots import snapshot
+
+
+def write_slips(folder: Path, digits: Digits, repeats: int) -> dict[str, Path]:
+    """The digits, `repeats` times over, in every format."""
+    folder.mkdir(parents=True, exist_ok=True)
+    images, count = digits.images[:, 0], len(digits.labels) * repeats
+    every, pngs, text = np.tile(images, (repeats, 1, 1)), [], io.StringIO()
+    for image in images:
+        Image.fromarray(image).save(png := io.BytesIO(), "PNG")
+        pngs.append({"bytes": png.getvalue()})
+    np.savetxt(text, images.reshape(-1, 28), fmt="%d")
+    table = pd.DataFrame(np.column_stack([digits.labels, images.reshape(-1, 784)]))
+    writers: dict[str, Callable[[Path], object]] = {
+        "in": lambda path: path.write_text(text.getvalue() * repeats),
+        "csv": lambda path: path.write_text(table.to_csv(header=False, index=False) * repeats),
+        "npy": lambda path: np.save(path, every),
+        "npz": lambda path: np.savez_compressed(path, images=every),
+        "idx": lambda path: path.write_bytes(
+            struct.pack(">4I", 2051, count, 28, 28) + every.tobytes()
+        ),
+        "parquet": lambda path: pd.DataFrame({"image": pngs * repeats}).to_parquet(path),
+    }
+    for suffix, write in writers.items():
+        write(folder / f"{count}.{suffix}")
+    paths = {suffix: folder / f"{count}.{suffix}" for suffix in writers}
+    paths["photos"] = folder / f"photos of {count}"
+    paths["photos"].mkdir(exist_ok=True)
+    for index, image in enumerate(every[: count // 100]):
+        snapshot(image, "uneven-light", paths["photos"] / str(index), np.random.default_rng(index))
+    return paths
+
+
+def write_panda(folder: Path, count: int) -> Path:
+    """Contest files with `count` training images a scanner, and four times as many to test."""
+    scanners = draw_scanners(
+        load_mnist("train"), count, True, 8, LOOKS["plain"], np.random.default_rng(0)
+    )
+    for task, number in SCANNERS.items():
+        (folder / f"subtask{task}").mkdir(parents=True, exist_ok=True)
+        for n, (images, labels) in enumerate(scanners[:number], 1):
+            np.save(
+                folder / f"subtask{task}/scanner{n}_X.npy", as_images(images, "", CHANNELS[task])
+            )
+            np.save(folder / f"subtask{task}/scanner{n}_y.npy", labels)
+    with (folder / "test_data.npz").open(
+        "wb"
+    ) as file:  # the same images: only the time counts here
+        np.savez(file, allow_pickle=False, **{
+            f"scanner{n}{part}": np.concatenate([array] * 4)
+            for n, scanner in enumerate(scanners, 1)
+            for part, array in zip(["", "_labels"], scanner, strict=True)
+        })  # fmt: skip
+    return folder
+
+
+def timings(runner: Runner) -> str:
+    inputs, test = runner.folder / "inputs", load_mnist("test")
+    slips = [
+        write_slips(inputs, test.take(slice(count)), n)
+        for count, n in [(100, 1), (10_000, 1), (10_000, 10)]
+    ]
+    data = [write_panda(inputs / f"panda {count}", count) for count in (50, 500, 5000)]
+
+    def reading(path: Path) -> str:
+        start = time.perf_counter()
+        read_slips(path)
+        return f"{time.perf_counter() - start:.2f} s"
+
+    def running(script: str, *flags: object) -> str:
+        return ", ".join(cost([runner.run(script, *flags)]))
+
+    report = runner.run("mnist", "--recipe", "standard", "--seed", 0)
+    model = runner.place("mnist", "--recipe", "standard", "--seed", 0) / "model.pt"
+    runner.run("panda", "--data", data[1])
+    submission = runner.place("panda", "--data", data[1]) / "submission.zip"
+    rows = [["", "Small", "Usual", "Ten times"]]
+    for script in ("panda", "mnist"):
+        rows.append([f"`solution_{script}.py --help`", running(script, "--help"), "", ""])
+    for kind in slips[0]:
+        rows.append([f"Reading slips: {kind}", *(reading(each[kind]) for each in slips)])
+    cells = [running("mnist", "--model", model, "--slips", each["in"]) for each in slips]
+    rows.append(["`--model` on Kattis text", *cells])
+    for title, flags in [
+        ("--recipe quick", ["--recipe", "quick"]),
+        ("--judge", ["--judge", submission]),
+        ("--task 1 --recipe quick --folds 3", ["--task", 1, "--recipe", "quick", "--folds", 3]),
+    ]:
+        cells = [running("panda", *flags, "--data", each) for each in data]
+        rows.append([f"Panda, `{title}`", *cells])
+    return markdown(rows) + hardware(report)
