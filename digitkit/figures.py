@@ -104,7 +104,7 @@ def least_confident(name: str, images: np.ndarray, probabilities: np.ndarray) ->
 def sweep(title: str, rows: Sequence[dict[str, Any]], price: int) -> bytes:
     """Accuracy against parameters. Along a grey line, S stays the same."""
     from matplotlib.figure import Figure
-    from matplotlib.ticker import StrMethodFormatter
+    from matplotlib.ticker import LogLocator, NullFormatter
 
     figure = Figure((9, 6), layout="constrained")
     axes = figure.subplots()
@@ -120,16 +120,19 @@ def sweep(title: str, rows: Sequence[dict[str, Any]], price: int) -> bytes:
             axes.annotate(
                 row["width"], tuple(point), (5, -12), textcoords="offset points", fontsize=8
             )
-    axes.set(title=title, xscale="log", xlabel="parameters", xmargin=0.15, ymargin=0.1)
+    axes.set(title=title, xscale="log", xlabel="parameters", xmargin=0.2, ymargin=0.1)
     axes.set_ylabel("cross-validated macro accuracy in %, with its standard error")
-    axes.xaxis.set_major_formatter(StrMethodFormatter("{x:.0f}"))
+    axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), minor_formatter=NullFormatter())
+    axes.xaxis.set_major_formatter("{x:.0f}")
     counts = np.geomspace(*axes.get_xlim(), 100)
     lines = np.linspace(*axes.get_ylim(), 100)
     levels = axes.contour(
         counts, lines, lines[:, None] - counts / price, 10, colors="0.7", linewidths=0.8
     )
-    axes.clabel(levels, fmt="S = %g", fontsize=8, colors="0.4")
-    axes.legend(loc="lower right")
+    places = [(counts[4], s + counts[4] / price) for s in levels.levels]
+    inside = [place for place in places if lines[2] < place[1] < lines[-3]]
+    axes.clabel(levels, fmt="S = %g", fontsize=8, colors="0.4", manual=inside)
+    figure.legend(loc="outside lower center", ncols=3)
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=110)
     return buffer.getvalue()

@@ -164,7 +164,9 @@ def find_columns(
             columns.remove(label)
     if len(columns) != 784:
         raise UserError(
-            f"{path}: cannot tell which 784 of its {len(names)} columns are the pixels; "
-            "add a header that names the others 'label' or 'id'"
+            f"{path}: has {len(columns)} columns that could be pixels, not 784; "
+            "a header must name any other column 'label' or 'id'"
         )
-    return columns, label
+    # Where the names number the pixels, as pixel17 or 3x12 do, that is their order.
+    places = {column: tuple(map(int, re.findall(r"\d+", names[column]))) for column in columns}
+    return sorted(columns, key=places.__getitem__), label

@@ -80,6 +80,13 @@ def test_csv(seed):
     assert ("scaled" in notes, "inverted" in notes) == (unit, dark)
 
 
+def test_named_columns_in_any_order():
+    images, labels, _ = random_slips(2)
+    frame = pd.DataFrame(images.reshape(-1, 784), columns=PIXELS).assign(label=labels)
+    frame.sort_index(axis=1).to_csv("slips.csv")  # label, pixel0, pixel1, pixel10, ...
+    check("slips.csv", images, labels)
+
+
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("shape", [(784,), (28, 28), (1, 28, 28), (28, 28, 1)])
 def test_arrays(seed, shape):
@@ -125,7 +132,7 @@ ROW = "0 " * 783
         (f"oops {ROW}\n{ROW}0", "line 1: 'oops'"),
         (f"{ROW}0.5\n{ROW}200", "mixed scales"),
         (f"1 {ROW}0\n2 {ROW}0\n{ROW}0", "line 3: 784 values"),
-        (f"1 {ROW}2\n3 {ROW}4", "cannot tell which"),
+        (f"1 {ROW}2\n3 {ROW}4", "785 columns that could be pixels"),
         (",".join(PIXELS), "no slips"),
         (",".join(['"0,5"'] * 784), "decimal marks"),
         (",".join(["label", *PIXELS]) + f"\n12 {ROW}0", "label 1 is 12"),
