@@ -225,8 +225,9 @@ def learner(args: argparse.Namespace, recipe: Recipe, extra: list[Digits]) -> Le
 
 
 def hurried(recipe: Recipe) -> Recipe:
-    """Validation may take the fast paths in any recipe: the training is the same, in float32."""
-    return replace(recipe, plan=replace(recipe.plan, plain=False))
+    """Validation takes the float32 fast paths in any recipe, except at widths that slow them."""
+    plain = recipe.plan.plain and recipe.width[0] % 8 != 0
+    return replace(recipe, plan=replace(recipe.plan, plain=plain))
 
 
 def solve(run: Run, args: argparse.Namespace, report: Report) -> None:
@@ -254,7 +255,7 @@ def solve(run: Run, args: argparse.Namespace, report: Report) -> None:
 def sweep(run: Run, args: argparse.Namespace) -> None:
     designs = []
     for name, width in args.sweep:
-        recipe = replace(hurried(choose_recipe(args, name, run.task)), width=width)
+        recipe = hurried(replace(choose_recipe(args, name, run.task), width=width))
         designs.append((f"{name}, {len(width)} layers", width, learner(args, recipe, [])))
     run.entry |= {"seed": args.seed, "epochs": args.epochs, "aug": args.aug, "prep": args.prep}
     run.sweep(designs, leak_free_split(run.data.train[run.task], args.folds, args.seed), PRICE)

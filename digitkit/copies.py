@@ -30,7 +30,7 @@ def inks_of(digits: Digits) -> Inks:
     return Inks(vectors, digits.labels)
 
 
-def find_copies(a: Inks, b: Inks) -> np.ndarray:
+def find_copies(a: Inks, b: Inks, nearer: float = NEARER) -> np.ndarray:
     """Pairs of row numbers, shaped (2, N): the same ink, or each by far the other's nearest."""
     pairs = []
     for digit in range(10):
@@ -38,7 +38,7 @@ def find_copies(a: Inks, b: Inks) -> np.ndarray:
         distance = 1 - a.vectors[rows] @ b.vectors[columns].T
         padded = F.pad(distance, (0, 2, 0, 2), value=0.1)  # for digits with no runner-up
         runner_up = torch.minimum(*(padded.kthvalue(2, axis, True)[0] for axis in (0, 1)))
-        limit = (runner_up[:-2, :-2] * NEARER).clamp(min=SAME)
+        limit = (runner_up[:-2, :-2] * nearer).clamp(min=SAME)
         row, column = np.nonzero((distance < limit).numpy())
         pairs.append(np.stack([rows[row], columns[column]]))
     return np.hstack(pairs)
@@ -68,8 +68,11 @@ def without_copies(digits: Digits, scanners: list[Digits]) -> Digits:
 
 def count_seen(test: list[Digits], train: list[Digits]) -> int:
     """How many test images are copies of training images."""
-    known = [inks_of(digits) for digits in train]
-    return sum(
-        len({row for each in known for row in find_copies(inks, each)[0]})
-        for inks in map(inks_of, test)
-    )
+    known, count = [inks_of(digits) for digits in train], 0
+    for scanner in test:
+        # Among all of MNIST a few digits have a near twin, so clean images must match exactly.
+        noisy = (scanner.images[:, 0, 0, 0] != scanner.images[:, 0, 0, 1]).mean() > 0.2
+        inks = inks_of(scanner)
+        rows = [find_copies(inks, each, NEARER if noisy else 0.0)[0] for each in known]
+        count += len(np.unique(np.concatenate(rows)))
+    return count

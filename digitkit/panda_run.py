@@ -87,7 +87,7 @@ class Run:
             )
             return judge.guess_digits(models[-1].to(self.device), [held], self.device, title)[0]
 
-        with timed(self.entry, "validation"):
+        with timed(self.entry, title):
             checked = folds.cross_validate(self.data.train[self.task], split, learn_and_read)
         return self.summarise(checked, models[-1])
 

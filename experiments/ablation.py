@@ -1,6 +1,7 @@
 """Price each idea of Panda's standard recipe in S, by training without it."""
 
-from contextlib import AbstractContextManager, nullcontext
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import nullcontext
 from dataclasses import replace
 from multiprocessing import get_context
 from typing import Any
@@ -20,10 +21,6 @@ from experiments.runs import Runner, markdown, spread
 CPU = torch.device("cpu")
 
 
-def swapped(module: object, name: str, stand_in: object) -> AbstractContextManager[Any]:
-    return patch.object(module, name, stand_in)
-
-
 def as_scanned(images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     return images.mean(1, keepdim=True), torch.zeros(len(images), 6, 1, 1)
 
@@ -31,20 +28,21 @@ def as_scanned(images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
 # What each row swaps in the code, or changes in the recipe.
 WITHOUT: dict[str, Any] = {
     "nothing": {},
-    "undoing the scanner": swapped(frontend, "undo_scanner", as_scanned),
-    "the pose from moments": swapped(
+    "undoing the scanner": patch.object(frontend, "undo_scanner", as_scanned),
+    "the pose from moments": patch.object(
         frontend, "upright_pose", lambda ink, *_: torch.eye(2, 3).repeat(len(ink), 1, 1)
     ),
-    "orientation maps (plain pixels instead)": swapped(
+    "orientation maps (plain pixels instead)": patch.object(
         frontend, "orientation_maps", lambda ink: F.pixel_unshuffle(ink, 2).repeat(1, 2, 1, 1)
     ),
-    "clues to the scanner": swapped(
+    "clues to the scanner": patch.object(
         frontend, "with_clues", lambda maps, clues: F.pad(maps, (0, 0, 0, 0, 0, clues.shape[1]))
     ),
-    "separable convolutions (full ones instead)": swapped(panda, "separable", conv),
-    "folding BatchNorm": swapped(panda, "fold_batchnorm", lambda layers: layers),
+    "separable convolutions (full ones instead)": patch.object(panda, "separable", conv),
+    "folding BatchNorm": patch.object(panda, "fold_batchnorm", lambda layers: layers),
     "our jitter (the write-up's instead)": {"jitter": panda.THEIR_JITTER},
     "averaged views": {"views": 1},
+    "subtask 2's plates in subtask 1": {"plates": False},
     "Muon (AdamW instead)": {"muon": 0.0},
 }
 
@@ -56,8 +54,9 @@ def s_without(idea: str, task: int, draw: int) -> float:
         plan = replace(recipe.plan, **change) if "muon" in change else None
         recipe, change = replace(recipe, **({"plan": plan} if plan else change)), nullcontext()
     data = practice_data("plain", draw, [task])
+    plates = panda.plate_digits(data) if recipe.plates else []
     with change:
-        model = panda.train(recipe, draw, CPU, join(data.train[task]), idea)
+        model = panda.train(recipe, draw, CPU, join(data.train[task] + plates), idea)
         guesses = judge.guess_digits(model, data.test[task], CPU, idea)
     accuracy = np.mean(np.concatenate(guesses) == join(data.test[task]).labels)
     return panda.score(task, float(accuracy), count_parameters(model))[0]
@@ -66,8 +65,8 @@ def s_without(idea: str, task: int, draw: int) -> float:
 def ablation(runner: Runner) -> str:
     draws = range(1, 1 + (runner.seeds or 2))
     jobs = [(idea, task, draw) for idea in WITHOUT for task in (1, 2) for draw in draws]
-    with get_context("spawn").Pool(2) as pool:
-        s = np.reshape(pool.starmap(s_without, jobs, 1), (len(WITHOUT), 2, -1))
+    with ProcessPoolExecutor(2, get_context("spawn")) as pool:
+        s = np.reshape(list(pool.map(s_without, *zip(*jobs, strict=True))), (len(WITHOUT), 2, -1))
     rows = [["Without", "Subtask 1 S", "Change", "Subtask 2 S", "Change"]]
     for idea, own in zip(WITHOUT, s, strict=True):
         cells = [[spread(own[task]), spread(own[task] - s[0, task])] for task in (0, 1)]

@@ -77,7 +77,10 @@ def spread(values: Iterable[float], places: int = 2) -> str:
 
 
 def seconds(reports: list[Report]) -> float:
-    return mean(report["wall"] for report in reports)
+    """Less the leak-free validation of Panda's writeup recipe, which the original script lacks."""
+    tasks = [task for report in reports for task in report.get("tasks", {}).values()]
+    extra = sum(task["seconds"]["validation"] for task in tasks if "leaky_validation" in task)
+    return (sum(report["wall"] for report in reports) - extra) / len(reports)
 
 
 def cost(reports: list[Report]) -> list[str]:

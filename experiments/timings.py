@@ -99,11 +99,12 @@ def timings(runner: Runner) -> str:
         rows.append([f"Reading slips: {kind}", *(reading(each[kind]) for each in slips)])
     cells = [running("mnist", "--model", model, "--slips", each["in"]) for each in slips]
     rows.append(["`--model` on Kattis text", *cells])
-    for title, flags in [
+    commands: list[tuple[str, list[object]]] = [
         ("--recipe quick", ["--recipe", "quick"]),
         ("--judge", ["--judge", submission]),
         ("--task 1 --recipe quick --folds 3", ["--task", 1, "--recipe", "quick", "--folds", 3]),
-    ]:
+    ]
+    for title, flags in commands:
         cells = [running("panda", *flags, "--data", each) for each in data]
         rows.append([f"Panda, `{title}`", *cells])
     return markdown(rows) + hardware(report)
