@@ -1,6 +1,6 @@
 """Regenerate the tables and figures of the docs by running the two scripts, on the CPU.
 
-All parts together take about two hours on 2 cores. Leave the machine idle meanwhile.
+All parts together take about an hour and a half on 2 cores. Leave the machine idle meanwhile.
 """
 
 import argparse
@@ -21,51 +21,43 @@ from experiments.runs import ROOT, Report, Runner, cost, hardware, markdown, sec
 from experiments.snapshots import STYLES, snapshot
 from experiments.timings import timings
 
-PANDA_SEEDS = {"writeup": 3, "quick": 5, "standard": 5, "best": 3}
-MNIST_SEEDS = {"writeup": 1, "quick": 5, "standard": 3, "best": 1}
-BASELINE = ["--width", "8,16,24", "--prep", "ink"]
+PANDA_SEEDS = {"writeup": 3, "quick": 5, "standard": 5, "best": 3}  # in the cross-check
+MNIST_SEEDS = {"writeup": 1, "quick": 3, "standard": 3, "best": 1}
+BASELINE = "--width 8,16,24 --prep ink"
+PANDA_ROWS = [  # subtask, recipe, further flags, and what the write-up publishes
+    (1, "writeup", BASELINE, "0.893, 88.6, 0"),
+    (1, "writeup", "", "0.959, 94.4, 13"),
+    *((1, recipe, "", "") for recipe in ("quick", "standard", "best")),
+    (1, "best", "--extra-mnist", ""),
+    (2, "writeup", BASELINE, "0.599, 59.2, 0"),
+    (2, "writeup", "", "0.927, 89.5, 68"),
+    *((2, recipe, "", "") for recipe in ("quick", "standard", "best")),
+]
 
 
 def panda_runs(runner: Runner, task: int, recipe: str, *flags: object) -> list[Report]:
-    return runner.repeat(PANDA_SEEDS[recipe], "panda", "--task", task, "--recipe", recipe, *flags)
+    seeds = PANDA_SEEDS[recipe] if "--data" in flags else 2 if "--width" in flags else 3
+    return runner.repeat(seeds, "panda", "--task", task, "--recipe", recipe, *flags)
 
 
 def tested(reports: list[Report], key: str, part: str = "test") -> list[float]:
     return [entry[part][key] for report in reports for entry in report["tasks"].values()]
 
 
-def panda_table(runner: Runner, rows: list[tuple[int, str, list[str], str]], *data: object) -> str:
+def panda_table(runner: Runner, omit: str, *data: object) -> str:
+    """The rows of PANDA_ROWS, but for those with the recipe or flags `omit`."""
     table = [["Subtask", "Recipe", "Published accuracy, S, points", "P", "Accuracy", "S", "Points"]]
     table[0] += ["Seeds", "Time", "Memory"]
-    for task, recipe, flags, published in rows:
-        reports = panda_runs(runner, task, recipe, *flags, *data)
-        scores = [
-            spread(tested(reports, key), n) for key, n in [("accuracy", 4), ("S", 2), ("points", 1)]
-        ]
-        name, count = f"`{' '.join([recipe, *flags])}`", tested(reports, "parameters")[0]
-        table.append(
-            [str(task), name, published, str(count), *scores, str(len(reports)), *cost(reports)]
-        )
+    for task, recipe, flags, published in PANDA_ROWS:
+        if omit in (recipe, flags):
+            continue
+        reports = panda_runs(runner, task, recipe, *flags.split(), *data)
+        row = [str(task), f"`{f'{recipe} {flags}'.strip()}`", published]
+        row.append(str(tested(reports, "parameters")[0]))
+        for key, places in [("accuracy", 4), ("S", 2), ("points", 1)]:
+            row.append(spread(tested(reports, key), places))
+        table.append([*row, str(len(reports)), *cost(reports)])
     return markdown(table) + hardware(reports[0])
-
-
-PANDA_ROWS = [
-    (1, "writeup", BASELINE, "0.893, 88.6, 0"),
-    (1, "writeup", [], "0.959, 94.4, 13"),
-    *((1, recipe, [], "") for recipe in ("quick", "standard", "best")),
-    (1, "best", ["--extra-mnist"], ""),
-    (2, "writeup", BASELINE, "0.599, 59.2, 0"),
-    (2, "writeup", [], "0.927, 89.5, 68"),
-    *((2, recipe, [], "") for recipe in ("quick", "standard", "best")),
-]
-
-
-def panda(runner: Runner) -> str:
-    return panda_table(runner, PANDA_ROWS)
-
-
-def cross_check(runner: Runner, data: Path) -> str:
-    return panda_table(runner, [row for row in PANDA_ROWS if row[2] != BASELINE], "--data", data)
 
 
 def looks(runner: Runner) -> str:
@@ -75,18 +67,9 @@ def looks(runner: Runner) -> str:
             flags = [] if look == "plain" else ["--look", look]
             reports = runner.repeat(1, "panda", "--task", task, "--recipe", recipe, *flags)
             scanners = [report["tasks"][str(task)]["test"]["scanners"] for report in reports]
-            cells = [
-                f"{100 * mean(each[n]['accuracy'] for each in scanners):.1f}" for n in scanners[0]
-            ]
-            table.append(
-                [
-                    look,
-                    str(task),
-                    f"`{recipe}`",
-                    spread(tested(reports, "S")),
-                    *(cells + [""] * 5)[:8],
-                ]
-            )
+            row = [look, str(task), f"`{recipe}`", spread(tested(reports, "S"))]
+            row += [f"{100 * mean(s[n]['accuracy'] for s in scanners):.1f}" for n in scanners[0]]
+            table.append(row + [""] * (8 - len(scanners[0])))
     return markdown(table)
 
 
@@ -189,7 +172,7 @@ def figures(runner: Runner) -> str:
     for name, script, flags in [
         ("scanners_sub2.png", "panda", ["--task", 2, "--recipe", "standard", "--seed", 0]),
         ("front_end_sub2.png", "panda", ["--task", 2, "--recipe", "standard", "--seed", 0]),
-        ("sweep_sub1.png", "panda", ["--task", 1, "--sweep", "--folds", 3]),
+        ("sweep_sub1.png", "panda", ["--task", 1, "--sweep", "--folds", 2]),
         ("errors.png", "mnist", ["--recipe", "standard", "--seed", 0]),
     ]:
         runner.run(script, *flags)
@@ -209,8 +192,8 @@ def update_docs(part: str, table: str) -> None:
 def main() -> None:
     args = argparse.Namespace()
     parts = {
-        "panda": panda,
-        "cross-check": lambda runner: cross_check(runner, args.data),
+        "panda": lambda runner: panda_table(runner, "best"),
+        "cross-check": lambda runner: panda_table(runner, BASELINE, "--data", args.data),
         "looks": looks,
         "folds": folds,
         "ablation": ablation,

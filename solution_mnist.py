@@ -115,9 +115,9 @@ def tuned(epochs: int) -> Plan:
 
 RECIPES = {
     "writeup": Recipe(3, (32, 64, 256), THEIR_PLAN, THEIR_JITTER, writeup=True),
-    "quick": Recipe(1, (32, 64, 64, 96, 128), tuned(4), MILD, views=5),
+    "quick": Recipe(1, (32, 64, 64, 96, 128), tuned(3), MILD, views=5),
     "standard": Recipe(2, (32, 64, 64, 96, 128), tuned(12), STRONG, views=5),
-    "best": Recipe(3, (48, 96, 128, 128, 192), tuned(17), STRONG, views=3),
+    "best": Recipe(3, (48, 96, 128, 128, 192), tuned(14), STRONG, views=3),
 }
 
 

@@ -72,7 +72,7 @@ class Net(nn.Module):
         self.many_alphabets = channels == 3
         # Full straightening suits digits, but would turn a diagonal pair of braille dots upright.
         self.slant, self.aspect = (0.35, 0.9) if self.many_alphabets else (1.0, 0.7)
-        layers = conv(8 + 11 * self.many_alphabets, width[0], 1)
+        layers = conv(8 + 11 * self.many_alphabets, width[0], 1)  # 8 edge maps, 11 clues
         for depth in range(1, len(width)):  # the maps measure 14, 7, 7, 5, 3 and 1 a side
             stride = 2 if depth == 2 else 1
             layers += separable(width[depth - 1], width[depth], stride=stride, pad=depth < 4)
@@ -135,7 +135,7 @@ RECIPES = {  # by name, then by subtask
     },
     "standard": {
         1: Recipe(THIN, tuned(52, 0.02), JITTER, views=9, plates=True),
-        2: Recipe(WIDE, tuned(80, 0.1), JITTER, views=5),
+        2: Recipe(WIDE, tuned(60, 0.1), JITTER, views=5),
     },
     "best": {
         1: Recipe(THIN, tuned(240, 0.02), JITTER, views=17, plates=True),

@@ -109,6 +109,7 @@ def plate_ink(images: Tensor) -> Tensor:
     """
     at = pixel_centres(images)
     radius = (at * at + at[:, None] * at[:, None]).sqrt()[None, None]
+    # Weigh only the dots: what lies on the disc and differs from the colour of the corners.
     backdrop = average(images, (radius > 1.15).to(images.dtype))
     dots = (((images - backdrop) ** 2).sum(1, keepdim=True) * 50).clamp(0.02, 1.0)
     dots = dots * (radius < 0.93).to(images.dtype)
@@ -139,10 +140,8 @@ def is_colour(images: Tensor) -> Tensor:
 def grain_of(ink: Tensor) -> Tensor:
     """The size of the noise on the frame. Bars and rules cross it too, but are smooth one way."""
     edge = frame(ink)
-    across, down = (
-        average((ink - ink.roll(1, 3)).abs(), edge),
-        average((ink - ink.roll(1, 2)).abs(), edge),
-    )
+    across = average((ink - ink.roll(1, 3)).abs(), edge)
+    down = average((ink - ink.roll(1, 2)).abs(), edge)
     return torch.min(average(ink.abs(), edge), torch.min(across, down) / math.sqrt(2))
 
 
@@ -170,6 +169,7 @@ def upright_pose(ink: Tensor, slant: float, aspect: float) -> Tensor:
     width = (xx - 2 * lean * xy + lean * lean * yy).clamp(min=1e-3).sqrt()
     height = yy.sqrt()
     size = torch.max(width, height)
+    # The ink's standard deviation becomes 0.42, about 6 pixels, enlarged at most threefold.
     wide = (size * (width / size) ** aspect / 0.42).clamp(0.35, 1.2)
     tall = (size * (height / size) ** aspect / 0.42).clamp(0.35, 1.2)
     rows = [wide, lean * tall, centre_x, torch.zeros_like(tall), tall, centre_y]
@@ -179,9 +179,8 @@ def upright_pose(ink: Tensor, slant: float, aspect: float) -> Tensor:
 def pose_clues(pose: Tensor) -> Tensor:
     """The size, lean and place that the pose takes away, each scaled to vary by about 1."""
     size = torch.stack([pose[:, 0, 0], pose[:, 1, 1]], 1).log()
-    return torch.cat([2 * size, 3 * pose[:, :1, 1], (14 * pose[:, :, 2]).tanh()], 1)[
-        :, :, None, None
-    ]
+    lean, place = pose[:, :1, 1], pose[:, :, 2]
+    return torch.cat([2 * size, 3 * lean, (14 * place).tanh()], 1)[:, :, None, None]
 
 
 def orientation_maps(ink: Tensor) -> Tensor:
@@ -190,7 +189,7 @@ def orientation_maps(ink: Tensor) -> Tensor:
     slope = torch.arange(3, dtype=ink.dtype, device=ink.device) - 1
     across = slope * (2 - slope.abs())[:, None] / 4  # Sobel's filter
     filters = torch.cos(angle) * across + torch.sin(angle) * across.t()
-    # Each filter at the four places of a 2 x 2 block: three times faster than pooling afterwards.
+    # Each filter at the four places of a 2 x 2 block, which is faster than pooling afterwards.
     placed = [F.pad(filters, (x, 1 - x, y, 1 - y)) for x, y in [(0, 0), (0, 1), (1, 0), (1, 1)]]
     filters = torch.cat(placed)
     if ink.device.type == "cpu":

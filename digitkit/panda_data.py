@@ -99,12 +99,7 @@ def read_train(path: Path, tasks: list[int]) -> dict[int, list[Digits]]:
     if len(named) < len(arrays):
         raise UserError(f"{path}: holds more than one copy of the training data; keep only one")
     return {
-        task: [
-            read_scanner(
-                named, f"subtask{task}/scanner{n}_X", f"subtask{task}/scanner{n}_y", task, path
-            )
-            for n in range(1, SCANNERS[task] + 1)
-        ]
+        task: read_scanners(named, f"subtask{task}/scanner", ("_X", "_y"), task, path)
         for task in SCANNERS
         if task in tasks or any(name.startswith(f"subtask{task}/") for name in named)
     }
@@ -114,18 +109,18 @@ def read_test(path: Path, tasks: list[int]) -> dict[int, list[Digits]]:
     arrays = read_npz(path)
     if "scanner1" in arrays and not any(name.endswith("_labels") for name in arrays):
         return {}
-    return {
-        task: [
-            read_scanner(arrays, f"scanner{n}", f"scanner{n}_labels", task, path)
-            for n in range(1, SCANNERS[task] + 1)
-        ]
-        for task in tasks
-    }
+    return {task: read_scanners(arrays, "scanner", ("", "_labels"), task, path) for task in tasks}
 
 
-def read_scanner(arrays: dict[str, np.ndarray], x: str, y: str, task: int, path: Path) -> Digits:
-    for name in (x, y):
-        if name not in arrays:
-            raise UserError(f"{path}: {name}.npy is missing")
-    images = as_images(arrays[x], f"{path}: {x}", CHANNELS[task])
-    return Digits(images, as_labels(arrays[y], len(images), f"{path}: {y}"))
+def read_scanners(
+    arrays: dict[str, np.ndarray], stem: str, endings: tuple[str, str], task: int, path: Path
+) -> list[Digits]:
+    scanners = []
+    for number in range(1, SCANNERS[task] + 1):
+        x, y = (f"{stem}{number}{ending}" for ending in endings)
+        for name in (x, y):
+            if name not in arrays:
+                raise UserError(f"{path}: {name}.npy is missing")
+        images = as_images(arrays[x], f"{path}: {x}", CHANNELS[task])
+        scanners.append(Digits(images, as_labels(arrays[y], len(images), f"{path}: {y}")))
+    return scanners

@@ -52,9 +52,8 @@ class Run:
         with timed(self.entry, "training"):
             model = learn(join(self.data.train[self.task]), f"subtask {self.task}")
         self.entry["parameters"] = count_parameters(model)
-        content = judge.to_torchscript(
-            model, {"fingerprint": self.data.fingerprint, "data": self.label}
-        )
+        stamp: dict[str, object] = {"fingerprint": self.data.fingerprint, "data": self.label}
+        content = judge.to_torchscript(model, stamp)
         self.out.retire("submission.zip", "submission.csv", f"mistakes_sub{self.task}.png")
         self.out.write(judge.MODEL_FILES[self.task], content)
         judge.write_submission(self.out, self.data.fingerprint)
@@ -82,9 +81,8 @@ class Run:
         models: list[nn.Module] = []
 
         def learn_and_read(known: Digits, held: Digits) -> np.ndarray:
-            models.append(
-                learn(known, f"subtask {self.task}, {title}, {len(models) + 1}/{split.rounds}")
-            )
+            place = f"{len(models) + 1}/{split.rounds}"
+            models.append(learn(known, f"subtask {self.task}, {title}, {place}"))
             return judge.guess_digits(models[-1].to(self.device), [held], self.device, title)[0]
 
         with timed(self.entry, title):
@@ -105,21 +103,17 @@ class Run:
             print("That is too few for validation.")
             return
         heading = "validation" if split.rounds == 1 else f"{split.rounds}-fold cross-validation"
-        result = self.entry["validation"] = self.results[heading] = self.cross_validate(
-            learn, split, heading
-        )
+        result = self.cross_validate(learn, split, heading)
+        self.entry["validation"] = self.results[heading] = result
         if split.rounds > 1:
             self.entry["cv_accuracy"] = result["accuracy"]
 
     def validate_as_writeup(self, learn: Learn, seed: int) -> None:
-        split, heading = (
-            folds.leaky_split(self.data.train[self.task], seed),
-            "write-up's leaky validation",
-        )
+        split = folds.leaky_split(self.data.train[self.task], seed)
         if split.folds.any():  # else each scanner has one image, and none is left to train on
-            self.entry["leaky_validation"] = self.results[heading] = self.cross_validate(
-                learn, split, heading
-            )
+            heading = "write-up's leaky validation"
+            result = self.cross_validate(learn, split, heading)
+            self.entry["leaky_validation"] = self.results[heading] = result
 
     def sweep(
         self, designs: Iterable[tuple[str, tuple[int, ...], Learn]], split: folds.Split, price: int
@@ -133,7 +127,7 @@ class Run:
             rows.append({
                 "family": family, "width": width, "parameters": result["parameters"],
                 "cv_accuracy": result["accuracy"], "cv_error": result["error"], "S": result["S"],
-                "folds": split.rounds, "data": self.label,
+                "folds": split.rounds, "data": self.title,
             })  # fmt: skip
             self.out.retire(f"sweep_sub{self.task}.png")
             self.out.write(f"sweep_sub{self.task}.csv", to_csv(rows))
@@ -176,18 +170,9 @@ def judge_submission(path: Path, runs: list[Run]) -> None:
     partials = judge.partial_accuracies({run.task: hits_of(run.shown) for run in runs if run.shown})
     rows = []
     for run in runs:
-        half, full, count = (
-            partials[run.task],
-            run.entry["test"]["accuracy"],
-            run.entry["test"]["parameters"],
-        )
-        s, points = run.score(run.task, half, count)
+        half, test = partials[run.task], run.entry["test"]
+        s, points = run.score(run.task, half, test["parameters"])
         run.entry["partial"] = {"accuracy": half, "S": s, "points": points}
-        rows.append(
-            {
-                "subtaskID": run.task,
-                "datapointID": "scores",
-                "answer": f"{half:.6f} {full:.6f} {count}",
-            }
-        )
+        answer = f"{half:.6f} {test['accuracy']:.6f} {test['parameters']}"
+        rows.append({"subtaskID": run.task, "datapointID": "scores", "answer": answer})
     runs[0].out.write("submission.csv", to_csv(rows))

@@ -13,7 +13,7 @@ from digitkit.errors import UserError
 from digitkit.images import check_size
 
 BLOCK = 2**22  # characters parsed at once
-LABEL_NAMES = {"label", "labels", "class", "digit", "target", "y"}
+LABEL_NAMES = {"label", "labels", "class", "digit", "digits", "target", "targets", "y"}
 INDEX_NAMES = {"", "id", "imageid", "index", "unnamed: 0"}
 
 
@@ -28,7 +28,9 @@ def read_text(path: Path) -> tuple[np.ndarray, np.ndarray | None, bool]:
             raise UserError(f"{path}: the file is empty")
         header = header_names(lines[0][1], gaps)
         widths = {len(words(line, marks)) for _, line in lines[:2]}
-        width = len(header) if header else widths.pop() if widths in ({785}, {786}) else 0
+        is_csv = path.suffix.lower() == ".csv"
+        even_rows = widths in ({785}, {786}) and (is_csv or len(lines) > 1)
+        width = len(header) if header else widths.pop() if even_rows else 0  # 0: not a table
         skip = lines[0][0] if header else 0
         file.seek(0)
         for _ in range(skip):
@@ -36,7 +38,7 @@ def read_text(path: Path) -> tuple[np.ndarray, np.ndarray | None, bool]:
         parts = blocks(file, path, marks, width, skip + 1)
         if width:
             return *read_table(parts, path, header, width), True
-        return read_stream(parts, path), None, path.suffix.lower() == ".csv"
+        return read_stream(parts, path), None, is_csv
 
 
 def find_gaps(start: str, path: Path) -> str:
@@ -150,9 +152,8 @@ def find_columns(
     label = next((column for column, name in enumerate(names) if name in LABEL_NAMES), None)
     columns = [column for column, name in enumerate(names) if name not in LABEL_NAMES | INDEX_NAMES]
     leading = rows[:, columns[0]]
-    if len(columns) == 786 or (
-        len(columns) == 785 and leading.max() > 9 and all(np.diff(leading) > 0)
-    ):
+    counts_up = leading.max() > 9 and (np.diff(leading) > 0).all()
+    if len(columns) == 786 or (len(columns) == 785 and counts_up):
         columns = columns[1:]  # row numbers
     if len(columns) == 785 and label is None:
         # A label is a digit; a corner pixel may be one too, but then equals the pixel beside it.

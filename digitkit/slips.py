@@ -72,17 +72,12 @@ def choose_arrays(
     """The images and the labels of an .npz file."""
     if not arrays:
         raise UserError(f"{path}: a zip with no NumPy arrays in it; unzip it first")
-    pixels = [
-        name
-        for name, array in arrays.items()
-        if array.ndim > 1 and array.shape[-1] * array.shape[1] > 1
-    ]
+    pixels = [name for name, array in arrays.items() if array.shape[1:] not in [(), (1,)]]
     if len(pixels) != 1:
         raise UserError(f"{path}: must hold one array of images, but holds: {', '.join(arrays)}")
     images = arrays.pop(pixels[0])
-    labels = [
-        name for name in arrays if {*name.lower().split("_")} & LABEL_NAMES or name == "arr_1"
-    ]
+    wanted = LABEL_NAMES | {"1"}  # np.savez calls a second array without a name arr_1
+    labels = [name for name in arrays if wanted.intersection(name.lower().split("_"))]
     return images, arrays[labels[0]] if len(labels) == 1 else None
 
 

@@ -63,7 +63,7 @@ def s_without(idea: str, task: int, draw: int) -> float:
 
 
 def ablation(runner: Runner) -> str:
-    draws = range(1, 1 + (runner.seeds or 2))
+    draws = range(1, 1 + (runner.seeds or 1))
     jobs = [(idea, task, draw) for idea in WITHOUT for task in (1, 2) for draw in draws]
     with ProcessPoolExecutor(2, get_context("spawn")) as pool:
         s = np.reshape(list(pool.map(s_without, *zip(*jobs, strict=True))), (len(WITHOUT), 2, -1))
@@ -71,4 +71,4 @@ def ablation(runner: Runner) -> str:
     for idea, own in zip(WITHOUT, s, strict=True):
         cells = [[spread(own[task]), spread(own[task] - s[0, task])] for task in (0, 1)]
         rows.append([idea, *cells[0], *cells[1]])
-    return markdown(rows) + f"\n\nPractice data, plain look, draws 1 to {len(draws)}, one run each."
+    return markdown(rows) + f"\n\nPractice data, plain look; one run on each draw of {[*draws]}."

@@ -124,6 +124,7 @@ ROW = "0 " * 783
         ("", "empty"),
         (" \n\n", "empty"),
         (f"{ROW}0\n{ROW}", "slip 2 has 783 of its 784"),
+        (f"{ROW}0 0", "slip 2 has 1 of its 784"),
         (f"5\n{ROW}0", "count 5, but holds 1"),
         (f"{ROW}0\n{ROW}256", "image 2, row 28, column 28: the value 256"),
         (f"-1 {ROW}", "image 1, row 1, column 1: the value -1"),
