@@ -3,6 +3,7 @@
 import io
 import subprocess
 import sys
+import warnings
 import zipfile
 from dataclasses import replace
 
@@ -85,7 +86,9 @@ def test_follows_the_device_and_keeps_to_portable_operators(exported):
     }
     assert used <= PORTABLE
     if images.shape[1] == 1:  # the meta device has no values, and subtask 2 branches on one
-        assert model.to("meta")(images.to("meta")).device.type == "meta"
+        with warnings.catch_warnings(action="ignore"), torch.jit.optimized_execution(False):
+            moved = torch.jit.load(io.BytesIO(content), map_location="meta")
+            assert moved(images.to("meta")).device.type == "meta"
 
 
 def test_loads_with_torch_alone_and_names_no_path(exported, tmp_path):
