@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 
 from digitkit.cli import whole
-from digitkit.mnist import load_mnist
-from digitkit.panda_data import SCANNER_NAMES
-from digitkit.practice import LOOKS
+from digitkit.files.mnist import load_mnist
+from digitkit.panda.data import SCANNER_NAMES
+from digitkit.panda.practice import LOOKS
 from experiments.ablation import ablation
 from experiments.runs import ROOT, Report, Runner, cost, hardware, markdown, seconds, spread
 from experiments.snapshots import STYLES, snapshot

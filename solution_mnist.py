@@ -12,14 +12,16 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from digitkit import cli, ensemble, kattis, warps
-from digitkit.baselines import classical_guesses
-from digitkit.images import Digits
-from digitkit.layers import conv, fold_batchnorm, pooled_head
-from digitkit.mnist_run import RESULT_FILES, Guesses, MnistData, load_data, show_results, submit
-from digitkit.outputs import Output
-from digitkit.training import Plan, fit
-from digitkit.warps import Jitter
+from digitkit import cli
+from digitkit.files.images import Digits
+from digitkit.files.outputs import Output
+from digitkit.learning import warps
+from digitkit.learning.layers import conv, fold_batchnorm, pooled_head
+from digitkit.learning.training import Plan, fit
+from digitkit.learning.warps import Jitter
+from digitkit.minister import ensemble, kattis
+from digitkit.minister.baselines import classical_guesses
+from digitkit.minister.run import RESULT_FILES, Guesses, MnistData, load_data, show_results, submit
 
 # The score
 

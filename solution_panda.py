@@ -12,18 +12,21 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from digitkit import cli, frontend, panda_flags, warps
-from digitkit.copies import without_copies
-from digitkit.folds import leak_free_split
-from digitkit.images import Digits, join, to_floats
-from digitkit.layers import conv, fold_batchnorm, pooled_head, separable
-from digitkit.mnist import load_mnist
-from digitkit.outputs import Output
-from digitkit.panda_data import PandaData
-from digitkit.panda_report import Report
-from digitkit.panda_run import Learn, Run, judge_submission
-from digitkit.training import Plan, fit
-from digitkit.warps import Jitter
+from digitkit import cli
+from digitkit.files.images import Digits, join, to_floats
+from digitkit.files.mnist import load_mnist
+from digitkit.files.outputs import Output
+from digitkit.learning import warps
+from digitkit.learning.layers import conv, fold_batchnorm, pooled_head, separable
+from digitkit.learning.training import Plan, fit
+from digitkit.learning.warps import Jitter
+from digitkit.panda import flags as panda_flags
+from digitkit.panda import frontend
+from digitkit.panda.copies import without_copies
+from digitkit.panda.data import PandaData
+from digitkit.panda.folds import leak_free_split
+from digitkit.panda.report import Report
+from digitkit.panda.run import Learn, Run, judge_submission
 
 # The score
 

@@ -12,10 +12,10 @@ import torch
 import torch.nn.functional as F
 
 import solution_panda as panda
-from digitkit import frontend, judge
-from digitkit.images import join
-from digitkit.layers import conv, count_parameters
-from digitkit.panda_data import practice_data
+from digitkit.files.images import join
+from digitkit.learning.layers import conv, count_parameters
+from digitkit.panda import frontend, judge
+from digitkit.panda.data import practice_data
 from experiments.runs import Runner, markdown, spread
 
 CPU = torch.device("cpu")

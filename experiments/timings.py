@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from digitkit.images import Digits, as_images
-from digitkit.mnist import load_mnist
-from digitkit.panda_data import CHANNELS, SCANNERS
-from digitkit.practice import LOOKS, draw_scanners
-from digitkit.slips import read_slips
+from digitkit.files.images import Digits, as_images
+from digitkit.files.mnist import load_mnist
+from digitkit.minister.slips import read_slips
+from digitkit.panda.data import CHANNELS, SCANNERS
+from digitkit.panda.practice import LOOKS, draw_scanners
 from experiments.runs import Runner, cost, hardware, markdown
 from experiments.snapshots import snapshot
 

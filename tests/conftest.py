@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from digitkit.mnist import load_mnist
-from digitkit.practice import LOOKS, draw_scanners
+from digitkit.files.mnist import load_mnist
+from digitkit.panda.practice import LOOKS, draw_scanners
 
 ROOT = Path(__file__).parent.parent
 

@@ -13,9 +13,9 @@ from conftest import command, run
 from PIL import Image
 
 import solution_mnist as minister
-from digitkit.images import fingerprint
-from digitkit.mnist import load_mnist
-from digitkit.outputs import Output
+from digitkit.files.images import fingerprint
+from digitkit.files.mnist import load_mnist
+from digitkit.files.outputs import Output
 
 OUT = Path("out/mnist")
 

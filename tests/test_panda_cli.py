@@ -11,7 +11,7 @@ from conftest import run, write_panda
 from torch import nn
 
 import solution_panda as panda
-from digitkit import judge
+from digitkit.panda import judge
 
 FAST = ["--recipe", "quick", "--epochs", 1]
 OUT = Path("out/panda")

@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 from conftest import npy, write_panda
 
-from digitkit import images as limits
-from digitkit.copies import count_seen, without_copies
 from digitkit.errors import UserError
-from digitkit.folds import leak_free_split, macro_accuracy
-from digitkit.images import fingerprint
-from digitkit.mnist import load_mnist
-from digitkit.panda_data import load_data
-from digitkit.practice import LOOKS, draw_scanners, practice_set
+from digitkit.files import images as limits
+from digitkit.files.images import fingerprint
+from digitkit.files.mnist import load_mnist
+from digitkit.panda.copies import count_seen, without_copies
+from digitkit.panda.data import load_data
+from digitkit.panda.folds import leak_free_split, macro_accuracy
+from digitkit.panda.practice import LOOKS, draw_scanners, practice_set
 
 LAYOUTS = [
     lambda x: x,

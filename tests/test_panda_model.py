@@ -13,9 +13,9 @@ import torch
 from conftest import ROOT
 
 import solution_panda
-from digitkit import frontend, judge
-from digitkit.images import Digits, as_images, join, to_floats
-from digitkit.practice import LOOKS, scan
+from digitkit.files.images import Digits, as_images, join, to_floats
+from digitkit.panda import frontend, judge
+from digitkit.panda.practice import LOOKS, scan
 
 CPU = torch.device("cpu")
 # Long-standing operators that MPS has, and TorchScript's own arithmetic on numbers and lists.

@@ -6,8 +6,8 @@ from PIL import Image
 from scipy import ndimage
 
 from digitkit.errors import UserError
-from digitkit.pictures import read_picture
-from digitkit.slips import read_slips
+from digitkit.minister.pictures import read_picture
+from digitkit.minister.slips import read_slips
 from experiments.snapshots import STYLES, snapshot
 
 

@@ -2,7 +2,7 @@ import pytest
 
 import solution_mnist
 import solution_panda
-from digitkit.layers import count_parameters
+from digitkit.learning.layers import count_parameters
 
 
 @pytest.mark.parametrize(

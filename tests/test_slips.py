@@ -9,10 +9,10 @@ import pytest
 from conftest import write_idx
 from PIL import Image
 
-from digitkit import images as limits
-from digitkit import slip_text
 from digitkit.errors import UserError
-from digitkit.slips import read_slips
+from digitkit.files import images as limits
+from digitkit.minister import slip_text
+from digitkit.minister.slips import read_slips
 
 PIXELS = [f"pixel{index}" for index in range(784)]
 

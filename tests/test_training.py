@@ -5,11 +5,11 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from digitkit import warps
 from digitkit.errors import UserError
-from digitkit.layers import conv, count_parameters, fold_batchnorm, separable
-from digitkit.optimisers import AdamW, one_cycle, orthogonalise
-from digitkit.training import Plan, fit, shuffled_batches
+from digitkit.learning import warps
+from digitkit.learning.layers import conv, count_parameters, fold_batchnorm, separable
+from digitkit.learning.optimisers import AdamW, one_cycle, orthogonalise
+from digitkit.learning.training import Plan, fit, shuffled_batches
 
 
 @pytest.fixture(autouse=True)

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from digitkit.errors import UserError
-from digitkit.optimisers import AdamW, Muon, linear_decay, one_cycle
+from digitkit.learning.optimisers import AdamW, Muon, linear_decay, one_cycle
 
 # Makes freshly augmented inputs from row numbers and the share of the training that is done.
 Inputs = Callable[[Tensor, float], Tensor]

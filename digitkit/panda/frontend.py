@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from digitkit.warps import pixel_centres
+from digitkit.learning.warps import pixel_centres
 
 
 def total(maps: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from digitkit.errors import UserError
-from digitkit.slips import Slips
+from digitkit.minister.slips import Slips
 
 SOURCE_LIMIT = 128 * 1024  # bytes
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from digitkit.cli import Parser, check_exists, whole
 from digitkit.errors import UserError
-from digitkit.folds import leak_free_split
-from digitkit.panda_data import PandaData, load_data, practice_data
-from digitkit.practice import LOOKS
+from digitkit.panda.data import PandaData, load_data, practice_data
+from digitkit.panda.folds import leak_free_split
+from digitkit.panda.practice import LOOKS
 
 EXAMPLES = """examples:
   python solution_panda.py                         both subtasks, and submission.zip

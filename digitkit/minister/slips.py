@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from digitkit import formats
 from digitkit.errors import UserError, reading
-from digitkit.images import as_images, as_labels, check_size, is_unit_scale
-from digitkit.slip_text import LABEL_NAMES, read_text
+from digitkit.files import formats
+from digitkit.files.images import as_images, as_labels, check_size, is_unit_scale
+from digitkit.minister.slip_text import LABEL_NAMES, read_text
 
 KATTIS_SLIPS = 10_000
 PICTURES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".heic"}
@@ -24,7 +24,7 @@ class Slips(NamedTuple):
 def read_slips(path: Path) -> Slips:
     with reading(path):
         if path.is_dir() or path.suffix.lower() in PICTURES:
-            from digitkit.pictures import list_pictures, read_picture
+            from digitkit.minister.pictures import list_pictures, read_picture
 
             files = list_pictures(path, PICTURES) if path.is_dir() else [path]
             images = np.stack([read_picture(file) for file in files])[:, None]

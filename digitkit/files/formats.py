@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from digitkit.errors import UserError, reading
-from digitkit.images import check_size
+from digitkit.files.images import check_size
 
 
 def read_npy(file: IO[bytes], name: object) -> np.ndarray:

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from digitkit import alphabets
-from digitkit.images import Digits
-from digitkit.mnist import load_mnist
+from digitkit.files.images import Digits
+from digitkit.files.mnist import load_mnist
+from digitkit.panda import alphabets
 
 TRAIN, TEST = 500, 2000  # images a scanner
 

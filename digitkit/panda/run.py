@@ -10,14 +10,15 @@ import numpy as np
 import torch
 from torch import nn
 
-from digitkit import figures, folds, judge
 from digitkit.cli import timed
-from digitkit.copies import count_seen
-from digitkit.images import Digits, fingerprint, join
-from digitkit.layers import count_parameters
-from digitkit.outputs import Output
-from digitkit.panda_data import SCANNER_NAMES, PandaData
-from digitkit.panda_report import Result, hits_of, print_results, summarise, to_csv
+from digitkit.files import figures
+from digitkit.files.images import Digits, fingerprint, join
+from digitkit.files.outputs import Output
+from digitkit.learning.layers import count_parameters
+from digitkit.panda import folds, judge
+from digitkit.panda.copies import count_seen
+from digitkit.panda.data import SCANNER_NAMES, PandaData
+from digitkit.panda.report import Result, hits_of, print_results, summarise, to_csv
 
 Learn = Callable[[Digits, str], nn.Module]  # trains a model; the text titles its progress bar
 

@@ -11,9 +11,9 @@ import torch
 from torch import nn
 
 from digitkit.errors import UserError, reading
-from digitkit.formats import open_zip
-from digitkit.images import Digits, to_floats
-from digitkit.outputs import Output
+from digitkit.files.formats import open_zip
+from digitkit.files.images import Digits, to_floats
+from digitkit.files.outputs import Output
 
 MODEL_FILES = {1: "model_sub1.pt", 2: "model_sub2.pt"}
 STAMP = "trained_on.json"

@@ -10,7 +10,7 @@ from typing import TextIO
 import numpy as np
 
 from digitkit.errors import UserError
-from digitkit.images import check_size
+from digitkit.files.images import check_size
 
 BLOCK = 2**22  # characters parsed at once
 LABEL_NAMES = {"label", "labels", "class", "digit", "digits", "target", "targets", "y"}

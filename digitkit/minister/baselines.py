@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from digitkit.images import Digits
+from digitkit.files.images import Digits
 
 KNN = "3-nearest neighbours on PCA-50"
 

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from digitkit.errors import UserError
-from digitkit.formats import idx_labels, read_idx, read_parquet
-from digitkit.images import Digits, as_images, as_labels
+from digitkit.files.formats import idx_labels, read_idx, read_parquet
+from digitkit.files.images import Digits, as_images, as_labels
 
 EMBEDDED = Path(__file__).parent / "mnist_files"
 NAMES = {

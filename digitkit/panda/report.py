@@ -12,9 +12,9 @@ import numpy as np
 import torch
 
 from digitkit.cli import environment, print_table
-from digitkit.folds import Checked, macro_accuracy, scanner_of
-from digitkit.outputs import Output
-from digitkit.panda_data import SCANNER_NAMES, PandaData
+from digitkit.files.outputs import Output
+from digitkit.panda.data import SCANNER_NAMES, PandaData
+from digitkit.panda.folds import Checked, macro_accuracy, scanner_of
 
 Result = dict[str, Any]
 

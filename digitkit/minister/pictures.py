@@ -12,8 +12,8 @@ from PIL import Image, ImageOps
 from scipy import ndimage
 
 from digitkit.errors import UserError, reading
-from digitkit.formats import is_litter
-from digitkit.images import check_size
+from digitkit.files.formats import is_litter
+from digitkit.files.images import check_size
 
 MAX_PIXELS = 64_000_000
 SEARCH = 400  # a picture is shrunk to at most this size to look for its digit

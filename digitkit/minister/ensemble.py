@@ -11,8 +11,8 @@ import torch
 from torch import nn
 
 from digitkit.errors import UserError, reading
-from digitkit.images import to_floats
-from digitkit.training import fast_layout, has_native_bfloat16, keep_freed_memory
+from digitkit.files.images import to_floats
+from digitkit.learning.training import fast_layout, has_native_bfloat16, keep_freed_memory
 
 FORMAT = 1
 

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from digitkit import frontend
-from digitkit.images import Digits, to_floats
+from digitkit.files.images import Digits, to_floats
+from digitkit.panda import frontend
 
 SAME = 2e-4  # a cosine distance that only rounding explains
 NEARER = 0.4  # a noisy copy is at most this share of the way to the runner-up

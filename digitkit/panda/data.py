@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from digitkit.errors import UserError, reading
-from digitkit.formats import is_litter, read_npy, read_npz
-from digitkit.images import Digits, as_images, as_labels, check_size, fingerprint
-from digitkit.practice import practice_set
+from digitkit.files.formats import is_litter, read_npy, read_npz
+from digitkit.files.images import Digits, as_images, as_labels, check_size, fingerprint
+from digitkit.panda.practice import practice_set
 
 SCANNERS = {1: 3, 2: 8}  # by subtask
 CHANNELS = {1: 1, 2: 3}

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from digitkit.copies import find_groups
 from digitkit.errors import UserError
-from digitkit.images import Digits, join
+from digitkit.files.images import Digits, join
+from digitkit.panda.copies import find_groups
 
 
 class Split(NamedTuple):

@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from digitkit import figures, kattis, shift
-from digitkit.baselines import KNN
 from digitkit.cli import check_exists, print_table
 from digitkit.errors import UserError
-from digitkit.images import Digits, fingerprint
-from digitkit.mnist import EMBEDDED, choose_mnist, load_mnist
-from digitkit.outputs import Output
-from digitkit.slips import Slips, read_slips
+from digitkit.files import figures
+from digitkit.files.images import Digits, fingerprint
+from digitkit.files.mnist import EMBEDDED, choose_mnist, load_mnist
+from digitkit.files.outputs import Output
+from digitkit.minister import kattis, shift
+from digitkit.minister.baselines import KNN
+from digitkit.minister.slips import Slips, read_slips
 
 # What a model leads to. These files must never be left beside another model.
 RESULT_FILES = "submission.py predictions.csv baselines.csv least_confident.png errors.png".split()

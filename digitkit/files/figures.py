@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from digitkit.images import Digits
+from digitkit.files.images import Digits
 
 Row = tuple[str, list[tuple[np.ndarray | None, str]]]  # a heading, then images with their captions
 TILE, GAP = 84, 8  # pixels

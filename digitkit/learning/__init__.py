@@ -1,0 +1,1 @@
+"""What both tasks learn with: the training loop, layers, warps, the pen and devices."""

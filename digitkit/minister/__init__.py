@@ -1,0 +1,1 @@
+"""MiNISTer: its slips, ensemble, Kattis program and shift check."""

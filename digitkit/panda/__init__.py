@@ -1,0 +1,1 @@
+"""Panda MNIST: its data, front end, validation, submission and judge."""
