@@ -1,27 +1,39 @@
-"""MiNISTer: read 10 000 handwritten slips, and write the Kattis program that prints them.
+"""MiNISTer: read 10 000 handwritten slips, and write a program that prints them.
 
-The slips look like MNIST, so a few small CNNs learn from warped MNIST digits and vote. A shift
-check then says whether their MNIST score speaks for the slips.
+The slips look like MNIST, so a few small CNNs learn from warped MNIST digits
+and vote. A shift check then says whether their MNIST score speaks for the slips.
 """
 
-import argparse
-from dataclasses import asdict, dataclass, replace
-from pathlib import Path
-from typing import Any
+from digitkit.interrupts import slow_imports
 
-import torch
-from torch import Tensor, nn
+with slow_imports():
+    import argparse
+    from collections.abc import Sequence
+    from dataclasses import replace
+    from functools import partial
+    from itertools import cycle, islice
+    from pathlib import Path
 
-from digitkit import cli
-from digitkit.files.images import Digits
-from digitkit.files.outputs import Output
-from digitkit.learning import warps
-from digitkit.learning.layers import conv, fold_batchnorm, pooled_head
-from digitkit.learning.training import Plan, fit
-from digitkit.learning.warps import Jitter
-from digitkit.minister import ensemble, kattis
-from digitkit.minister.baselines import classical_guesses
-from digitkit.minister.run import RESULT_FILES, Guesses, MnistData, load_data, show_results, submit
+    import torch
+    from torch import Tensor, nn
+
+    from digitkit import cli
+    from digitkit.interrupts import uninterrupted
+    from digitkit.learning.devices import Trial, choose_device
+    from digitkit.learning.layers import conv, pooled_head
+    from digitkit.learning.maps import edge_maps
+    from digitkit.learning.pose import upright
+    from digitkit.learning.recipe import Plan, Recipe, one_cycle
+    from digitkit.learning.rehearsal import rehearse
+    from digitkit.learning.side_by_side import train_all
+    from digitkit.learning.training import Job
+    from digitkit.learning.warps import Warp
+    from digitkit.minister import baselines, ensemble, report
+    from digitkit.minister.data import MinisterData, load_data
+    from digitkit.minister.ensemble import Ensemble, Member
+    from digitkit.minister.folder import open_folder
+    from digitkit.minister.report import Answers, answer, mean_answers
+    from digitkit.screen import say
 
 # The score
 
@@ -31,206 +43,246 @@ def score(accuracy: float) -> float:
     return 100 * (100 * accuracy - 10) / 90
 
 
-# The networks
+def scored(data: MinisterData, answers: Answers) -> dict[str, float]:
+    accuracies = report.accuracies(data, answers)
+    return accuracies | {"score": score(accuracies["accuracy"])}
+
+
+# The networks. model.pt names them, so give a changed network a new name.
 
 
 class WriteupNet(nn.Module):
     """The write-up's CNN: two blocks of two convolutions, then two dense layers."""
 
-    def __init__(self, width: tuple[int, ...]) -> None:
+    def __init__(self, *, width: Sequence[int]) -> None:
         super().__init__()
-        a, b, dense = width
-        self.features = nn.Sequential(
-            *conv(1, a, bias=True), *conv(a, a, bias=True), nn.MaxPool2d(2),
-            *conv(a, b, bias=True), *conv(b, b, bias=True), nn.MaxPool2d(2),
-        )  # fmt: skip
-        self.head = nn.Sequential(
-            nn.Flatten(), nn.Dropout(0.3), nn.Linear(b * 7 * 7, dense), nn.ReLU(),
-            nn.Dropout(0.3), nn.Linear(dense, 10),
-        )  # fmt: skip
+        first, second, dense = width
+        self.layers = nn.Sequential(
+            conv(1, first, bias=True),  # 28 x 28
+            conv(first, first, bias=True),
+            nn.MaxPool2d(2),  # 14 x 14
+            conv(first, second, bias=True),
+            conv(second, second, bias=True),
+            nn.MaxPool2d(2),  # 7 x 7
+            nn.Flatten(),
+            nn.Dropout(0.3),
+            nn.Linear(second * 7 * 7, dense),
+            nn.ReLU(),
+            nn.Dropout(0.3),
+            nn.Linear(dense, 10),
+        )
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.head(self.features(images))
+        return self.layers(images)
 
 
 class Net(nn.Module):
     """Ours. It shrinks the image early, because the large maps are where the time goes."""
 
-    def __init__(self, width: tuple[int, ...], views: int) -> None:
+    def __init__(self, *, width: Sequence[int]) -> None:
         super().__init__()
-        self.views = views
-        a, b, c, d, e = width
-        self.features = nn.Sequential(
-            *conv(1, a, 5, stride=2),  # 14 x 14
-            *conv(a, b, stride=2),  # 7 x 7
-            *conv(b, c),
-            *conv(c, d, pad=False),  # 5 x 5
-            *conv(d, e, pad=False),  # 3 x 3
+        self.layers = nn.Sequential(
+            conv(1, width[0], size=5, stride=2, padding=2),  # 14 x 14
+            conv(width[0], width[1], stride=2),  # 7 x 7
+            conv(width[1], width[2]),  # 7 x 7
+            conv(width[2], width[3], padding=0),  # 5 x 5
+            conv(width[3], width[4], padding=0),  # 3 x 3
+            pooled_head(width[4]),
         )
-        self.head = nn.Sequential(*pooled_head(e))
 
     def forward(self, images: Tensor) -> Tensor:
-        if self.training:
-            return self.head(self.features(images))
-        with torch.autocast("cpu", enabled=False):  # bfloat16 is too coarse for coordinates
-            pose = torch.eye(2, 3, device=images.device).expand(len(images), 2, 3)
-            views = [warps.view(images, pose, index, self.views) for index in range(self.views)]
-        return torch.stack([self.head(self.features(view)).float() for view in views]).mean(0)
+        return self.layers(images)
 
 
-def network(settings: dict[str, Any]) -> WriteupNet | Net:
-    """From a recipe as a dict, which is how model.pt stores it."""
-    if settings["writeup"]:
-        return WriteupNet(settings["width"])
-    return Net(settings["width"], settings["views"])
+class EdgeNet(nn.Module):
+    """The same, with fixed edge maps in place of the first convolution."""
+
+    def __init__(self, *, width: Sequence[int]) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(
+            conv(8, width[0], stride=2),  # 7 x 7
+            conv(width[0], width[1]),  # 7 x 7
+            conv(width[1], width[2], padding=0),  # 5 x 5
+            conv(width[2], width[3], padding=0),  # 3 x 3
+            pooled_head(width[3]),
+        )
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.layers(edge_maps(images))  # (N, 8, 14, 14) -> (N, 10)
 
 
-def finished(net: WriteupNet | Net) -> nn.Module:
-    net.features = fold_batchnorm(net.features)
-    return net.eval()
+class Upright(nn.Module):
+    """A fixed front end that centres, deskews and scales each digit."""
+
+    def forward(self, images: Tensor) -> Tensor:
+        return upright(images, max_lean=1.0, aspect=0.7)
 
 
 # The recipes
 
+WRITEUP = Recipe(
+    network=partial(WriteupNet, width=(32, 64, 256)),
+    augment=Warp(rotate=0.21, zoom=0.1, shear=0.15, shift=2),
+    plan=Plan(
+        epochs=8, batch=128, lr=0.003, muon_lr=0, weight_decay=1e-4, label_smoothing=0.05,
+        schedule=one_cycle, fast_paths=False,
+    ),
+)  # fmt: skip
 
-@dataclass(frozen=True)
-class Recipe:
-    members: int
-    width: tuple[int, ...]
-    plan: Plan
-    jitter: Jitter | None
-    views: int = 1  # slightly different looks at each image, averaged when predicting
-    writeup: bool = False  # their network, and jitter that never fades
+WARP = Warp(
+    rotate=0.22,
+    zoom=0.13,
+    stretch=0.12,
+    shear=0.15,
+    shift=1.8,
+    elastic=0.55,
+    thicken=0.8,
+    cutout=3.5,
+)
+PEN = 0.03  # the share of the training images that the pen draws, in European styles
 
-
-THEIR_PLAN = Plan(8, 128, 3e-3, 1e-4, smoothing=0.05, one_cycle=True, plain=True)
-THEIR_JITTER = Jitter(turn=0.21, zoom=0.1, shear=0.15, shift=2)
-MILD = Jitter(turn=0.17, zoom=0.1, stretch=0.08, shear=0.1, shift=1.5, bend=0.5, weight=0.6)
-STRONG = Jitter(
-    turn=0.22, zoom=0.13, stretch=0.12, shear=0.15, shift=1.8, bend=0.55, weight=0.8, erase=3.5
+# Two kinds of member, which see differently and so make different mistakes.
+PLAIN = Recipe(
+    network=partial(Net, width=(32, 64, 64, 96, 128)),
+    augment=WARP,
+    plan=Plan(epochs=8, batch=128, lr=0.003, muon_lr=0.025, fade=True, bfloat16=True),
+    views=5,
+    pen=PEN,
+    pen_styles="european",
+)
+UPRIGHT = replace(
+    PLAIN,
+    front_end=Upright(),
+    network=partial(EdgeNet, width=(64, 64, 96, 128)),
+    augment=WARP.times(0.85),
 )
 
-
-def tuned(epochs: int) -> Plan:
-    return Plan(epochs, batch=128, rate=3e-3, decay=0.02, smoothing=0.05, muon=0.025, bfloat16=True)
-
-
-RECIPES = {
-    "writeup": Recipe(3, (32, 64, 256), THEIR_PLAN, THEIR_JITTER, writeup=True),
-    "quick": Recipe(1, (32, 64, 64, 96, 128), tuned(3), MILD, views=5),
-    "standard": Recipe(2, (32, 64, 64, 96, 128), tuned(12), STRONG, views=5),
-    "best": Recipe(3, (48, 96, 128, 128, 192), tuned(14), STRONG, views=3),
+RECIPES = {  # by name: a recipe for each member
+    "writeup": [WRITEUP] * 3,
+    "quick": [replace(UPRIGHT, augment=WARP.times(0.6)).with_plan(epochs=3)],
+    "standard": [PLAIN, UPRIGHT.with_plan(epochs=10)],
+    "best": [
+        PLAIN.with_network(width=(48, 96, 96, 128, 160)).with_plan(epochs=14),
+        UPRIGHT.with_network(width=(96, 96, 128, 160)).with_plan(epochs=18),
+    ]
+    * 2,
 }
 
 
-# Training
-
-
-def train(recipe: Recipe, digits: Digits, seed: int, device: torch.device, title: str) -> nn.Module:
-    torch.manual_seed(seed)
-    net = network(asdict(recipe))
-    images = torch.tensor(digits.images, device=device)
-
-    def inputs(rows: Tensor, progress: float) -> Tensor:
-        # Our jitter fades in the second half, so that the network ends on digits like real ones.
-        strength = 1.0 if recipe.writeup else min(1.0, 1.7 - 1.4 * progress)
-        batch = images[rows] / 255
-        return warps.warp(batch, recipe.jitter.times(strength)) if recipe.jitter else batch
-
-    fit(net, inputs, torch.tensor(digits.labels, device=device), recipe.plan, title)
-    return finished(net)
-
-
-def train_ensemble(args: argparse.Namespace, digits: Digits, out: Output) -> ensemble.Ensemble:
-    """model.pt is saved after each member, so Ctrl-C loses only the one in training."""
-    recipe = RECIPES[args.recipe]
-    plan = replace(recipe.plan, epochs=args.epochs or recipe.plan.epochs)
-    recipe = replace(recipe, members=args.members or recipe.members, plan=plan)
-    about = {"recipe": args.recipe, "seed": args.seed, "settings": asdict(recipe)}
-    model = ensemble.Ensemble([], about)
-    for index in range(recipe.members):
-        title = f"member {index + 1}/{recipe.members}"
-        model.members.append(train(recipe, digits, 1000 * args.seed + index, args.device, title))
-        if args.final:
-            out.retire(*RESULT_FILES, "report.json")
-            out.write("model.pt", model.to_bytes())
-    return model
-
-
-def baselines(args: argparse.Namespace, data: MnistData, out: Output) -> Guesses:
-    """The other rows of the write-up's table."""
-    guesses = dict(classical_guesses(data.train, data.sets, args.seed))
-    plan = replace(THEIR_PLAN, epochs=min(4, args.epochs or 4), plain=False)
-    name = f"CNN without augmentation, {plan.epochs} epochs"
-    recipe = replace(RECIPES["writeup"], plan=plan, jitter=None)
-    net = train(recipe, data.train, args.seed, args.device, name)
-    guesses[name] = [ensemble.predict(net, images, args.device).argmax(1) for images in data.sets]
-    if args.final:
-        on_slips = {name: digits[-1] for name, digits in guesses.items()}
-        out.write("baselines.csv", kattis.table(data.slips, on_slips))
-    return guesses
-
-
-# The command
+# The flags
 
 EXAMPLES = """examples:
-  python solution_mnist.py                          train, then read data/testdata.in
+  python solution_mnist.py                train, then read data/testdata.in
   python solution_mnist.py --recipe quick --slips ~/Downloads/testdata.in
   python solution_mnist.py --model out/mnist/model.pt --slips my_photos/
   python solution_mnist.py --recipe writeup --baselines
-  python solution_mnist.py --final 0 --epochs 4     try a setting on held-out training digits
+  python solution_mnist.py --recipe quick --final 0 --seeds 3 --lr 0.005
 
-MNIST is built in. Without slips, the run reads MNIST's test digits as practice and says so."""
+MNIST is built in. Without slips, the run reads MNIST's test digits as practice
+and says so."""
 
 
-def parse_flags() -> argparse.Namespace:
+def parse_flags(argv: Sequence[object] | None) -> argparse.Namespace:
     parser = cli.Parser(__doc__, EXAMPLES, RECIPES, "out/mnist")
     add = parser.add_argument
     # fmt: off
     add("--members", type=cli.whole(1), metavar="N", help="networks in the ensemble")
     add("--slips", type=Path, metavar="FILE",
-        help="Kattis text, CSV, .npy, .npz, IDX, parquet, a picture or a folder of pictures "
+        help="Kattis text, a table, arrays, a picture or a folder of pictures "
              "(default: testdata.in in the data folder)")
+    add("--extra", type=Path, action="append", metavar="FILE",
+        help="train on these labelled slips too; may be repeated")
     add("--model", type=Path, metavar="FILE", help="predict with a saved model.pt; do not train")
     add("--baselines", action="store_true", default=None,
         help="add the write-up's baselines: random, logistic regression, kNN, a plain CNN")
     # fmt: on
-    args = parser.parse_args()
+    args = parser.parse(argv)
     if args.model:
-        parser.refuse(args, "--recipe --epochs --seed --members --final", "to --model")
+        training = "--recipe --epochs --batch --lr --pen --seed --seeds --members --final --extra"
+        parser.refuse(args, training, "to --model")
     if args.final == 0:
         parser.refuse(args, "--slips", "to --final 0, which exports nothing")
     parser.fill_in(args)
     return args
 
 
-@cli.one_line_errors()
-def main() -> None:
-    args = parse_flags()
-    saved = args.model and ensemble.load(args.model, lambda settings: finished(network(settings)))
-    data = load_data(args.data, args.slips, args.final)
-    recipe = f"{args.recipe}, seed {args.seed}"
-    if saved:
-        recipe = f"{saved.about['recipe']}, as saved in {args.model}"
-    print(f"Data: {data.name}\nDevice: {args.device}\nRecipe: {recipe}")
-    if args.final:
-        print(
-            f"Slips: {len(data.slips.images)} from {data.slips_name}", *data.slips.notes, sep="\n"
-        )
-    out, report = Output(args.out), cli.environment(args.device)
+def member_recipes(args: argparse.Namespace) -> list[Recipe]:
+    """The recipe's members in turn, changed by the flags that were given."""
+    row, recipes = RECIPES[args.recipe], []
+    for recipe in islice(cycle(row), args.members or len(row)):
+        if args.pen is not None:
+            recipe = replace(recipe, pen=args.pen * (recipe.pen or PEN))
+        recipes.append(recipe.with_plan(epochs=args.epochs, batch=args.batch, lr=args.lr))
+    return recipes
 
-    with cli.timed(report, "training"):
-        model = saved or train_ensemble(args, data.train, out)
-    with cli.timed(report, "predicting"):
-        votes, guesses = model.vote(data.sets, args.device)
-    if args.final:
-        report["slips"] = submit(out, data, votes[-1])
-    if args.baselines:
-        with cli.timed(report, "baselines"):
-            guesses = baselines(args, data, out) | guesses
-    results = show_results(out, data, votes, guesses, score)
-    out.write_report(report | model.about | {"model": args.model} | results)
-    out.list_written()
+
+# The command
+
+
+@cli.one_line_errors()
+def main(argv: Sequence[object] | None = None) -> None:
+    args = parse_flags(argv)
+
+    # Load
+    cli.check_exists(args.data, args.slips, args.model, *args.extra or [])
+    saved = ensemble.load(args.model, RECIPES) if args.model else None
+    data = load_data(args.data, slips=args.slips, extra=args.extra or [], final=args.final)
+    if saved:
+        recipes, about = [], saved.about
+        trials = [Trial(member.model, data.test.images) for member in saved.members]
+        recipe_line = f"Recipe: {about['recipe']}, as saved in {args.model}"
+    else:
+        recipes = member_recipes(args)
+        about = {"recipe": args.recipe, "seed": args.seed, "extra": data.extra}
+        kinds = recipes[: len(RECIPES[args.recipe])]  # further members repeat these
+        trials = [rehearse(recipe, data.train, args.recipe) for recipe in kinds]
+        pen = ", with digits drawn by the pen" if any(recipe.pen for recipe in recipes) else ""
+        recipe_line = f"Recipe: {args.recipe}, seed {args.seed}{pen}"
+    device, device_line = choose_device(args.device, trials)
+    say(f"Data: {data.name}", device_line, recipe_line, *data.notes)
+
+    with open_folder(args.out, data, args.model, cli.environment(device)) as folder:
+        # Train. Each seed has its own ensemble; only --final 0 takes more than one seed.
+        jobs = [
+            Job(recipe, data.train, 1000 * seed + number, f"member {number + 1}")
+            for seed in args.seeds
+            for number, recipe in enumerate(recipes)
+        ]
+        members = dict(enumerate(saved.members if saved else []))
+        answers = {index: answer(member, data, device) for index, member in members.items()}
+        for trained in train_all(jobs, device):
+            # Export after each member, so that Ctrl-C loses only those still in training.
+            with uninterrupted():
+                member = members[trained.index] = Member(jobs[trained.index].recipe, trained.model)
+                answers[trained.index] = answer(member, data, device)
+                if args.final:
+                    so_far = Ensemble([members[index] for index in sorted(members)], about)
+                    votes = mean_answers([answers[index] for index in sorted(answers)])
+                    folder.submit(so_far, votes, scored(data, votes))
+            folder.note_training(trained)
+
+        # Score
+        size = len(members) // len(args.seeds)
+        in_order = [answers[index] for index in sorted(answers)]
+        by_seed = [mean_answers(in_order[i : i + size]) for i in range(0, len(in_order), size)]
+        rows = baseline_answers(args, data, device) if args.baselines else {}
+        rows |= {f"member {number + 1}": in_order[number] for number in range(size)}
+        rows["ensemble"] = by_seed[0]
+        model = Ensemble([members[index] for index in range(size)], about)
+        results = {name: scored(data, each) for name, each in rows.items()}
+        folder.finish(model, rows, results, [scored(data, each) for each in by_seed])
+
+
+def baseline_answers(
+    args: argparse.Namespace, data: MinisterData, device: torch.device
+) -> dict[str, Answers]:
+    """The other rows of the write-up's table."""
+    epochs = min(4, args.epochs or 4)
+    cnn = replace(WRITEUP, augment=None).with_plan(epochs=epochs, fast_paths=True)
+    name = f"CNN without augmentation, {epochs} epochs"
+    (trained,) = train_all([Job(cnn, data.train, args.seed, name)], device)
+    answers = baselines.classical_answers(data, args.seed)
+    return answers | {name: answer(Member(cnn, trained.model), data, device)}
 
 
 if __name__ == "__main__":

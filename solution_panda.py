@@ -1,44 +1,67 @@
 """Panda MNIST: two tiny TorchScript models that read digits from broken scanners.
 
-Parameters cost points and fixed code is free. So fixed code undoes the scanner and straightens the
-symbol, and a network of a few thousand parameters learns the alphabets.
+Parameters cost points and fixed code is free. So fixed code undoes the scanner
+and sets the symbol upright, and a few thousand parameters learn the alphabets.
 """
 
-import argparse
-from dataclasses import asdict, dataclass, replace
+from digitkit.interrupts import slow_imports
 
-import numpy as np
-import torch
-import torch.nn.functional as F
-from torch import Tensor, nn
+with slow_imports():
+    import argparse
+    import math
+    import os
+    from collections.abc import Sequence
+    from dataclasses import replace
+    from functools import partial
+    from pathlib import Path
 
-from digitkit import cli
-from digitkit.files.images import Digits, join, to_floats
-from digitkit.files.mnist import load_mnist
-from digitkit.files.outputs import Output
-from digitkit.learning import warps
-from digitkit.learning.layers import conv, fold_batchnorm, pooled_head, separable
-from digitkit.learning.training import Plan, fit
-from digitkit.learning.warps import Jitter
-from digitkit.panda import flags as panda_flags
-from digitkit.panda import frontend
-from digitkit.panda.copies import without_copies
-from digitkit.panda.data import PandaData
-from digitkit.panda.folds import leak_free_split
-from digitkit.panda.report import Report
-from digitkit.panda.run import Learn, Run, judge_submission
+    import torch
+    import torch.nn.functional as F
+    from torch import Tensor, nn
+
+    from digitkit import cli
+    from digitkit.errors import UserError
+    from digitkit.files.images import Digits, join
+    from digitkit.files.mnist import load_mnist
+    from digitkit.learning.devices import choose_device
+    from digitkit.learning.layers import conv, pooled_head, separable
+    from digitkit.learning.maps import edge_maps
+    from digitkit.learning.recipe import Plan, one_cycle
+    from digitkit.learning.rehearsal import rehearse
+    from digitkit.learning.side_by_side import train_all
+    from digitkit.learning.warps import Warp, invert_some
+    from digitkit.panda import judge, report
+    from digitkit.panda.copies import without_copies
+    from digitkit.panda.data import PandaData, load_data, practice_data, write_contest_files
+    from digitkit.panda.folder import open_folder
+    from digitkit.panda.frontend import FrontEnd, standardised
+    from digitkit.panda.lessons import PandaRecipe, export_lesson
+    from digitkit.panda.practice import LOOKS
+    from digitkit.panda.subtasks import SUBTASKS
+    from digitkit.panda.validation import (
+        Checked,
+        Design,
+        cross_validate,
+        leak_free_split,
+        leaky_split,
+    )
+    from digitkit.screen import say
 
 # The score
 
 PRICE = 7500  # parameters that cost one point of accuracy
-MOST_POINTS = {1: 30, 2: 70}
 
 
 def score(task: int, accuracy: float, parameters: int) -> tuple[float, int]:
     """S and the points, from the mean of the scanners' accuracies."""
+    subtask = SUBTASKS[task]
     s = 100 * accuracy - parameters / PRICE
-    share = (s - 90) / 10 if task == 1 else (s - 65) / 25
-    return s, round(min(max(share, 0), 1) * MOST_POINTS[task])
+    share = (s - subtask.zero_at) / (subtask.full_at - subtask.zero_at)
+    return s, round(min(max(share, 0), 1) * subtask.points)
+
+
+def scored(task: int, checked: Checked) -> report.Result:
+    return report.Result(checked, *score(task, checked.accuracy, checked.parameters))
 
 
 # The networks
@@ -47,248 +70,324 @@ def score(task: int, accuracy: float, parameters: int) -> tuple[float, int]:
 class WriteupNet(nn.Module):
     """The write-up's CNN: 3 x 3 convolutions with pooling between them."""
 
-    def __init__(self, channels: int, width: tuple[int, ...], prep: str) -> None:
+    def __init__(self, *, channels: int, width: Sequence[int], prep: str) -> None:
         super().__init__()
         self.prep = prep
-        channels += {"none": 0, "ink": 1, "chroma": channels}[prep]
+        inputs = channels + {"none": 0, "ink": 1, "chroma": channels}[prep]
         layers: list[nn.Module] = []
-        for inputs, outputs in zip((channels, *width), width, strict=False):
-            layers += [*conv(inputs, outputs), nn.MaxPool2d(2)]
-        self.layers = nn.Sequential(*layers[:-1], *pooled_head(width[-1]))
+        for outputs in width:  # the maps measure 28, 14, 7, 3 and 1 a side
+            layers += [conv(inputs, outputs), nn.MaxPool2d(2)]
+            inputs = outputs
+        self.layers = nn.Sequential(*layers[:-1], pooled_head(inputs))
 
     def forward(self, images: Tensor) -> Tensor:
+        grey = images.mean(1, keepdim=True)
         if self.prep == "ink":  # how far each pixel is from its 9 x 9 neighbourhood
-            grey = images.mean(1, keepdim=True)
             around = F.avg_pool2d(F.pad(grey, (4, 4, 4, 4), mode="replicate"), 9, stride=1)
             images = torch.cat([images, 2 * (grey - around).abs()], 1)
         elif self.prep == "chroma":  # how far each colour is from grey
-            images = torch.cat([images, 4 * (images - images.mean(1, keepdim=True))], 1)
+            images = torch.cat([images, 4 * (images - grey)], 1)
         return self.layers(images)
 
 
 class Net(nn.Module):
-    """Ours: a fixed front end, then a thin stack of separable convolutions."""
+    """Ours: fixed edge maps of the upright ink and of the scan, then separable convolutions."""
 
-    def __init__(self, channels: int, width: tuple[int, ...], views: int) -> None:
+    def __init__(self, *, channels: int, width: Sequence[int]) -> None:
         super().__init__()
-        self.views = views
-        self.many_alphabets = channels == 3
-        # Full straightening suits digits, but would turn a diagonal pair of braille dots upright.
-        self.slant, self.aspect = (0.35, 0.9) if self.many_alphabets else (1.0, 0.7)
-        layers = conv(8 + 11 * self.many_alphabets, width[0], 1)  # 8 edge maps, 11 clues
-        for depth in range(1, len(width)):  # the maps measure 14, 7, 7, 5, 3 and 1 a side
-            stride = 2 if depth == 2 else 1
-            layers += separable(width[depth - 1], width[depth], stride=stride, pad=depth < 4)
-        self.layers = nn.Sequential(*layers, *pooled_head(width[-1]))
+        layers = [conv(8 + 8 + channels, width[0], size=1, padding=0)]  # 14 x 14
+        shapes = [
+            {"stride": 2, "filters": 2},  # 7 x 7
+            {"padding": 1},  # 7 x 7
+            {"padding": 0},  # 5 x 5
+            {"padding": 0},  # 3 x 3
+            {"padding": 0},  # 1 x 1
+            {"padding": 1},  # 1 x 1
+        ]
+        if len(width) > 1 + len(shapes):
+            raise ValueError(f"it has room for {1 + len(shapes)} layers, not {len(width)}")
+        for inputs, outputs, shape in zip(width, width[1:], shapes, strict=False):
+            layers.append(separable(inputs, outputs, **shape))
+        self.layers = nn.Sequential(*layers, pooled_head(width[-1]))
 
     def forward(self, images: Tensor) -> Tensor:
-        logits = []
-        for part in images.split(250):  # small parts stay in the processor's cache
-            ink, pose, clues = self.prepare(part)
-            votes = []
-            for index in range(self.views):
-                view = warps.view(ink, pose, index, self.views)
-                votes.append(self.layers(self.features(view, clues)))
-            logits.append(torch.stack(votes).mean(0))
-        return torch.cat(logits)
-
-    def prepare(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Fixed: the ink, the pose that straightens it, and clues to the scanner."""
-        ink, clues = frontend.undo_scanner(images)
-        pose = frontend.upright_pose(ink, self.slant, self.aspect)
-        return ink, pose, torch.cat([clues, frontend.pose_clues(pose)], 1)
-
-    def features(self, view: Tensor, clues: Tensor) -> Tensor:
-        """Fixed: edge maps. The clues tell a Roman V from an Arabic 7, which has the same shape."""
-        maps = frontend.orientation_maps(view)
-        return frontend.with_clues(maps, clues) if self.many_alphabets else maps
+        ink, scan = images[:, :1], images[:, 1:]  # as the front end leaves them
+        maps = [edge_maps(ink), edge_maps(standardised(scan)), F.avg_pool2d(scan, 2)]
+        return self.layers(torch.cat(maps, 1))  # (N, 8 + 8 + channels, 14, 14) -> (N, 10)
 
 
 # The recipes
 
 
-@dataclass(frozen=True)
-class Recipe:
-    width: tuple[int, ...]  # channels of each layer
-    plan: Plan
-    jitter: Jitter | None
-    views: int = 1  # slightly different looks at each image, averaged inside forward
-    plates: bool = False  # subtask 1 also learns from the digits in subtask 2's colour plates
-    prep: str | None = None  # set for the write-up's network only
+def writeup(*, channels: int, width: Sequence[int], prep: str) -> PandaRecipe:
+    warp = Warp(rotate=0.17, zoom=0.1, shift=1)
+    return PandaRecipe(
+        network=partial(WriteupNet, channels=channels, width=width, prep=prep),
+        augment=warp if channels == 3 else lambda images: invert_some(warp(images)),
+        plan=Plan(
+            epochs=60, batch=64, lr=0.004, muon_lr=0, weight_decay=1e-4, label_smoothing=0.05,
+            schedule=one_cycle, drop_last=False, fast_paths=False,
+        ),
+        fold_batchnorm=False,
+        leaky_validation=True,
+    )  # fmt: skip
 
 
-THEIR_PLAN = Plan(60, 64, 4e-3, 1e-4, smoothing=0.05, one_cycle=True, plain=True, drop_last=False)
-THEIR_JITTER = Jitter(turn=0.17, zoom=0.1, shift=1)
-JITTER = Jitter(turn=0.17, zoom=0.12, stretch=0.1, shear=0.12, shift=1, bend=0.6, weight=0.9)
+WARP = Warp(rotate=0.17, zoom=0.12, stretch=0.1, shear=0.12, shift=1, elastic=0.6, thicken=0.9)
+PEN = 0.6  # the share of subtask 1's training images that the pen draws
 
+DIGITS = PandaRecipe(  # subtask 1
+    front_end=FrontEnd(max_lean=1.0, aspect=0.5),
+    network=partial(Net, channels=1, width=(8, 16, 16, 16, 16, 24)),
+    augment=WARP,
+    plan=Plan(epochs=64, batch=128, weight_decay=0.01, label_smoothing=0.02, threads=1),
+    views=5,
+    pen=PEN,
+    plates=True,
+)
+ALPHABETS = PandaRecipe(  # subtask 2
+    # More straightening would turn a diagonal pair of braille dots upright.
+    front_end=FrontEnd(max_lean=0.35, aspect=0.9),
+    network=partial(Net, channels=3, width=(16, 24, 32, 32, 40, 48)),
+    augment=WARP,
+    plan=Plan(epochs=48, batch=64, weight_decay=0.04, label_smoothing=0.1, threads=1),
+    views=3,
+)
 
-def tuned(epochs: int, smoothing: float) -> Plan:
-    return Plan(epochs, batch=64, rate=0.01, decay=0.04, smoothing=smoothing, muon=0.04)
-
-
-THIN, WIDE = (8, 16, 16, 16, 16, 24), (16, 24, 32, 32, 40, 48)
 RECIPES = {  # by name, then by subtask
     "writeup": {
-        1: Recipe((10, 20, 24, 24), THEIR_PLAN, THEIR_JITTER, prep="ink"),
-        2: Recipe((16, 32, 32, 32), THEIR_PLAN, THEIR_JITTER, prep="none"),
+        1: writeup(channels=1, width=(10, 20, 24, 24), prep="ink"),
+        2: writeup(channels=3, width=(16, 32, 32, 32), prep="none"),
     },
     "quick": {
-        1: Recipe(THIN, tuned(15, 0.02), JITTER.times(0.7)),
-        2: Recipe((16, 16, 32, 32, 32, 48), tuned(12, 0.1), JITTER.times(0.7)),
+        1: replace(DIGITS, augment=WARP.times(0.7), views=1, plates=False).with_plan(epochs=10),
+        2: replace(ALPHABETS, augment=WARP.times(0.7), views=1).with_plan(epochs=10),
     },
-    "standard": {
-        1: Recipe(THIN, tuned(52, 0.02), JITTER, views=9, plates=True),
-        2: Recipe(WIDE, tuned(60, 0.1), JITTER, views=5),
-    },
+    "standard": {1: DIGITS, 2: ALPHABETS},
     "best": {
-        1: Recipe(THIN, tuned(240, 0.02), JITTER, views=17, plates=True),
-        2: Recipe(WIDE, tuned(200, 0.1), JITTER, views=9),
+        1: replace(DIGITS, views=17).with_plan(epochs=400),
+        2: replace(ALPHABETS, views=9).with_plan(epochs=300),
     },
 }
 
 
-# Training
+# The flags
+
+EXAMPLES = """examples:
+  python solution_panda.py                     both subtasks, and submission.zip
+  python solution_panda.py --task 2 --recipe quick
+  python solution_panda.py --data ~/Downloads/train_data.zip --recipe best
+  python solution_panda.py --task 1 --recipe writeup --width 8,16,24
+  python solution_panda.py --task 1 --folds 5  cross-validate
+  python solution_panda.py --task 1 --sweep quick quick:8,16,16,16 --seeds 3
+  python solution_panda.py --judge out/panda/submission.zip
+
+The contest's files are read from --data, else from $DATA_DIR, else from data/.
+Without them, the run uses built-in practice data and says so."""
+
+# What --sweep tries unless it is given a list: the write-up's two families, and ours.
+THEIRS = "8,16,24 16,32,48 32,48,64 8,12,16,16 10,20,24,24 16,32,32,32".split()
+OURS = "6,8,8,8,12,16 8,16,16,16,16,24 16,24,32,32,40,48".split()
 
 
-def train(recipe: Recipe, seed: int, device: torch.device, digits: Digits, title: str) -> nn.Module:
-    torch.manual_seed(seed)
-    channels = digits.images.shape[1]
-    if recipe.prep is None:
-        return train_ours(Net(channels, recipe.width, recipe.views), recipe, device, digits, title)
-    net = WriteupNet(channels, recipe.width, recipe.prep)
-    images = to_floats(digits.images).to(device)
-
-    def inputs(rows: Tensor, progress: float) -> Tensor:
-        if recipe.jitter is None:
-            return images[rows]
-        warped = warps.warp_on_paper(images[rows], recipe.jitter)
-        if channels == 3:
-            return warped
-        return torch.cat([warps.invert_some(batch) for batch in warped.split(recipe.plan.batch)])
-
-    fit(net, inputs, torch.tensor(digits.labels, device=device), recipe.plan, title)
-    return net
+def widths(text: str) -> tuple[int, ...]:
+    parts = [part.strip() for part in text.split(",")]
+    if not all(part.isdecimal() and 1 <= int(part) <= 512 for part in parts):
+        raise argparse.ArgumentTypeError(f"{text!r} is no list like 8,16,24 of widths up to 512")
+    return tuple(map(int, parts))
 
 
-def train_ours(net: Net, recipe: Recipe, device: torch.device, digits: Digits, title: str) -> Net:
-    """Each scanner is undone once, ahead of training. Only the warp is new in each epoch."""
-    chunks = np.array_split(digits.images, 1 + len(digits.images) // 250)
-    parts = [net.prepare(to_floats(images).to(device)) for images in chunks]
-    ink, pose, clues = map(torch.cat, zip(*parts, strict=True))
-
-    def inputs(rows: Tensor, progress: float) -> Tensor:
-        view = warps.warp(ink[rows], recipe.jitter or Jitter(), pose[rows])
-        # Exact clues would let the network recognise single training images.
-        return net.features(view, clues[rows] + 0.1 * torch.randn_like(clues[rows]))
-
-    fit(net.layers, inputs, torch.tensor(digits.labels, device=device), recipe.plan, title)
-    net.layers = fold_batchnorm(net.layers)
-    return net.eval()
+def design(text: str) -> tuple[str | None, tuple[int, ...] | None]:
+    """A recipe's name, widths, or both."""
+    if text in RECIPES:
+        return text, None
+    name, _, numbers = text.rpartition(":")
+    if name not in RECIPES and (name or not text[:1].isdigit()):
+        raise argparse.ArgumentTypeError(f"{text!r} names none of {', '.join(RECIPES)}")
+    return name or None, widths(numbers)
 
 
-def front_end_view(images: np.ndarray) -> np.ndarray:
-    """What our network gets to see, as grey images."""
-    ink, pose, _ = Net(images.shape[1], THIN, 1).prepare(to_floats(images))
-    return (warps.view(ink, pose, 0, 1).abs() * 255).byte().numpy()
+def parse_flags(argv: Sequence[object] | None) -> argparse.Namespace:
+    parser = cli.Parser(__doc__, EXAMPLES, RECIPES, "out/panda")
+    add = parser.add_argument
+    # fmt: off
+    add("--task", type=int, choices=[1, 2], help="the subtask (default: both)")
+    add("--width", type=widths, metavar="A,B,...", help="each layer's channels")
+    add("--prep", choices=["none", "ink", "chroma"], help="the writeup recipe's extra channels")
+    add("--aug", type=int, choices=[0, 1], help="0 trains without augmentation (default: 1)")
+    add("--plates", type=int, choices=[0, 1],
+        help="0 keeps subtask 2's plates out of subtask 1's training")
+    add("--extra-mnist", action="store_true", default=None,
+        help="train subtask 1 on MNIST too; the contest may forbid outside data")
+    add("--folds", type=cli.whole(2), metavar="K",
+        help="cross-validate in K leak-free folds, and export nothing")
+    add("--sweep", type=design, nargs="*", metavar="DESIGN",
+        help="compare designs with the first, in 5 folds: each is RECIPE, A,B,... or "
+             "RECIPE:A,B,... (default: a built-in set)")
+    add("--judge", type=Path, nargs="+", metavar="ZIP",
+        help="score submissions, or a folder of them, as the contest does. A TorchScript file is "
+             "a program: judge only files that you trust")
+    add("--look", choices=list(LOOKS), help="the practice data's look (default: plain)")
+    add("--draw", type=cli.whole(0), metavar="N", help="the practice data's seed (default: 0)")
+    add("--write-practice", type=Path, metavar="DIR",
+        help="write the practice data as the contest's two files")
+    # fmt: on
+    args = parser.parse(argv)
+
+    training = "--task --recipe --epochs --batch --lr --pen --seed --seeds --final --width --prep "
+    training += "--aug --plates --extra-mnist --folds --sweep"
+    if args.judge:
+        parser.refuse(args, training, "to --judge")
+    if args.write_practice:
+        parser.refuse(args, f"{training} --judge --data --out", "to --write-practice")
+    if args.task == 2:
+        parser.refuse(args, "--extra-mnist --plates --pen", "to subtask 2")
+    if args.sweep is not None:
+        parser.refuse(args, "--width --extra-mnist", "to --sweep")
+        built_in = [f"writeup:{text}" for text in THEIRS] + OURS * (args.recipe != "writeup")
+        args.sweep, args.folds = args.sweep or list(map(design, built_in)), args.folds or 5
+    if args.folds and args.final:
+        parser.error("--final 1 does not apply to --folds or --sweep, which export nothing")
+    if args.folds:
+        args.final = 0
+    if args.final == 0 and args.plates:
+        parser.error("--plates 1 does not apply to validation, where plates could leak")
+    parser.fill_in(args)
+
+    args.tasks = [args.task] if args.task else list(SUBTASKS)
+    args.designs = [(name or args.recipe, w) for name, w in args.sweep or [(None, args.width)]]
+    if not any(
+        RECIPES[name][task].takes("prep") for name, _ in args.designs for task in args.tasks
+    ):
+        parser.refuse(args, "--prep", "to this network; add --recipe writeup")
+    if args.data is None and os.environ.get("DATA_DIR"):
+        args.data = Path(os.environ["DATA_DIR"])
+    return args
 
 
-def plate_digits(data: PandaData) -> list[Digits]:
-    """Subtask 1 has only 500 different digits; the plates hold 500 more. Each is shown twice."""
-    if 2 not in data.train:
-        return []
-    images, labels = data.train[2][3]
-    ink = frontend.undo_scanner(to_floats(images))[0]
-    return [Digits((ink.abs() * 255).byte().numpy(), labels)] * 2
+def recipes_for(task: int, args: argparse.Namespace) -> list[PandaRecipe]:
+    """Each design's recipe, changed by the flags that were given. Only a sweep has several."""
+    recipes = []
+    for name, width in args.designs:
+        recipe = RECIPES[name][task]
+        if task == 1 and args.extra_mnist:  # twenty times the digits need fewer passes
+            recipe = recipe.with_plan(epochs=math.ceil(recipe.plan.epochs / 10), fade=True)
+            recipe = replace(recipe, pen=0.0, plates=False)
+        if task == 1 and args.pen is not None:
+            recipe = replace(recipe, pen=args.pen * (recipe.pen or PEN))
+        if task == 1 and args.plates is not None:
+            recipe = replace(recipe, plates=bool(args.plates))
+        if args.aug == 0:
+            recipe = replace(recipe, augment=None)
+        recipe = recipe.with_network(width=width, prep=args.prep if recipe.takes("prep") else None)
+        recipes.append(recipe.with_plan(epochs=args.epochs, batch=args.batch, lr=args.lr))
+    return recipes
 
 
 # The command
 
 
-def choose_recipe(args: argparse.Namespace, name: str, task: int) -> Recipe:
-    """The named recipe, changed by the flags that were given."""
-    recipe = RECIPES[name][task]
-    plan = recipe.plan
-    if args.extra_mnist and task == 1:  # forty times the images need fewer passes and less jitter
-        plan = replace(plan, epochs=-(-plan.epochs // 8), batch=128, decay=0.01)
-        recipe = replace(recipe, jitter=JITTER.times(0.55), plates=False)
-    return replace(
-        recipe,
-        width=args.width or recipe.width,
-        plan=replace(plan, epochs=args.epochs or plan.epochs),
-        jitter=None if args.aug == 0 else recipe.jitter,
-        plates=recipe.plates and args.plates != 0,
-        prep=recipe.prep and (args.prep or recipe.prep),
-    )
-
-
-def learner(args: argparse.Namespace, recipe: Recipe, extra: list[Digits]) -> Learn:
-    return lambda digits, title: train(
-        recipe, args.seed, args.device, join([digits, *extra]), title
-    )
-
-
-def hurried(recipe: Recipe) -> Recipe:
-    """Validation takes the float32 fast paths in any recipe, except at widths that slow them."""
-    plain = recipe.plan.plain and recipe.width[0] % 8 != 0
-    return replace(recipe, plan=replace(recipe.plan, plain=plain))
-
-
-def solve(run: Run, args: argparse.Namespace, report: Report) -> None:
-    """Train, export and score one subtask."""
-    recipe, scanners = choose_recipe(args, args.recipe, run.task), run.data.train[run.task]
-    extra = []
-    if args.extra_mnist and run.task == 1:
-        extra = [without_copies(load_mnist("train"), scanners)]  # or validation would leak
-    run.entry |= {"recipe": args.recipe, "seed": args.seed, "settings": asdict(recipe)}
-    run.entry["extra_mnist"] = bool(extra)
-
-    if args.final:  # validation gets no plates, which might show its held-out digits
-        run.export(learner(args, recipe, plate_digits(run.data) if recipe.plates else extra))
-        report.save(run.task, run.entry)
-    if run.data.test:
-        run.test_exported(extra)
-    if not run.data.test or args.recipe == "writeup":
-        learn = learner(args, hurried(recipe), extra)
-        run.validate(learn, leak_free_split(scanners, args.folds, args.seed))
-        if args.recipe == "writeup":
-            run.validate_as_writeup(learn, args.seed)
-    run.draw_scanners(front_end_view)
-
-
-def sweep(run: Run, args: argparse.Namespace) -> None:
-    designs = []
-    for name, width in args.sweep:
-        recipe = hurried(replace(choose_recipe(args, name, run.task), width=width))
-        designs.append((f"{name}, {len(width)} layers", width, learner(args, recipe, [])))
-    run.entry |= {"seed": args.seed, "epochs": args.epochs, "aug": args.aug, "prep": args.prep}
-    run.sweep(designs, leak_free_split(run.data.train[run.task], args.folds, args.seed), PRICE)
-
-
 @cli.one_line_errors()
-def main() -> None:
-    args = panda_flags.parse(__doc__, list(RECIPES))
-    data = panda_flags.find_data(args)
-    job = f"Judging: {args.judge}" if args.judge else f"Recipe: {args.recipe}, seed {args.seed}"
-    print(f"Data: {data.name}\nDevice: {args.device}")
-    print(job + (", subtask 1 with extra MNIST" if args.extra_mnist else ""))
-    out = Output(args.out)
-    report = Report(out, data, args.device, args.judge)
-    runs = [Run(task, data, out, args.device, score) for task in args.tasks]
+def main(argv: Sequence[object] | None = None) -> None:
+    args = parse_flags(argv)
+    if args.write_practice:
+        data = practice_data(args.look or "plain", args.draw or 0)
+        return say(*write_contest_files(args.write_practice, data))
 
+    # Load
+    cli.check_exists(args.data, *args.judge or [])
+    to_train, to_test = [] if args.judge else args.tasks, args.tasks if args.final else []
+    data = load_data(args.data, train=to_train, test=to_test, look=args.look, draw=args.draw)
     if args.judge:
-        judge_submission(args.judge, runs)
-    for run in runs:
-        if args.sweep:
-            sweep(run, args)
-        elif not args.judge:
-            solve(run, args, report)
-        run.show_results(MOST_POINTS[run.task])
-        report.save(run.task, run.entry)
+        return grade(args, data)
 
-    report.print_total()
-    if args.final and not args.judge and "submission.zip" not in out.written:
-        print(f"\nNo submission.zip yet: train subtask {3 - args.task} on the same data too.")
-    out.list_written()
+    recipes = {task: recipes_for(task, args) for task in args.tasks}
+    trials = [
+        rehearse(recipe, join(data.train[task]), f"subtask {task}", torchscript=True)
+        for task in args.tasks
+        for recipe in recipes[task]
+    ]
+    device, device_line = choose_device(args.device, trials)
+    names = ", ".join(dict.fromkeys(name for name, _ in args.designs))
+    say(f"Data: {data.name}", device_line, f"Recipe: {names}, seed {args.seed}", *data.notes)
+    extra = {1: without_copies(load_mnist("train"), data.train[1])} if args.extra_mnist else {}
+    designs = designs_to_validate(args, data, recipes, extra)
+
+    kind = "submission" if args.final else "sweep" if args.sweep else "validation"
+    about = {"recipe": names, "seed": args.seed}
+    with open_folder(args.out, kind, data, cli.environment(device), about) as folder:
+        tasks = args.tasks if args.final else []
+        lessons = [export_lesson(recipes[task][0], data, task, extra.get(task)) for task in tasks]
+        say(*(f"{lesson.title.capitalize()} learns from {lesson}." for lesson in lessons))
+
+        for trained in train_all([lesson.job(args.seed) for lesson in lessons], device):  # Train
+            task, lesson = tasks[trained.index], lessons[trained.index]
+            model_file = folder.export(task, trained, lesson)  # Export
+            if data.test:  # Score
+                checked = judge.test_model(model_file, data.test[task], lesson, device)
+                folder.save_result(task, "test", scored(task, checked))
+
+        validations = cross_validate(designs, seeds=args.seeds, device=device)
+        for design, checked in zip(designs, validations, strict=True):
+            if args.sweep:
+                folder.save_sweep_row(design, scored(design.task, checked), PRICE)
+            else:
+                folder.save_result(design.task, design.name, scored(design.task, checked))
+        folder.print_results(PRICE)
+
+
+def designs_to_validate(
+    args: argparse.Namespace,
+    data: PandaData,
+    recipes: dict[int, list[PandaRecipe]],
+    extra: dict[int, Digits],
+) -> list[Design]:
+    """A run that exports is validated only if it has no test labels, or is to show the leak."""
+    designs = []
+    for task in args.tasks:
+        leaky = recipes[task][0].leaky_validation and not args.sweep
+        if data.test and not leaky:
+            continue
+        split = leak_free_split(data.train[task], args.folds)
+        say(f"Subtask {task}: {split}")
+        names = [name for name, _ in args.designs] if args.sweep else ["validation"]
+        for name, recipe in zip(names, recipes[task], strict=True):
+            designs.append(Design(task, name, recipe, split, extra.get(task)))
+        if leaky:
+            split = leaky_split(data.train[task])
+            designs.append(Design(task, "leaky_validation", recipe, split, extra.get(task)))
+    return [design for design in designs if design.split.leaves_some]
+
+
+def grade(args: argparse.Namespace, data: PandaData) -> None:
+    """--judge. A GPU would take longer to start than the CPU takes to judge."""
+    device = torch.device("cpu" if args.device == "auto" else args.device)
+    if not data.test:
+        raise UserError(" ".join(["--judge needs test_data.npz with its labels.", *data.notes]))
+    zips = judge.list_zips(args.judge)
+    say(f"Data: {data.name}", f"Device: {device}", *data.notes)
+    about = {"judged": ", ".join(map(str, args.judge))}
+    with open_folder(args.out, "judge", data, cli.environment(device) | about, {}) as folder:
+        grades = []
+        for path in zips:
+            judged = judge.judge_zip(path, data.test, device)
+            results = {task: scored(task, checked) for task, checked in judged.checked.items()}
+            grades.append(report.grade_row(judged, results))
+
+        if zips != args.judge or len(zips) > 1:  # a class
+            folder.save_grades(grades)
+            report.print_grades(grades)
+            return say(*folder.out.summary())
+        if results:
+            halves = judge.partial_accuracies(data.test, judged)
+            for task, result in results.items():
+                s, points = score(task, halves[task], result.checked.parameters)
+                partial_score = {"accuracy": halves[task], "S": s, "points": points}
+                folder.save_result(task, "test", result, {"partial": partial_score})
+            folder.save_grades(grades, None if judged.faults else halves)
+            folder.print_results(PRICE, judged.remarks)
+        if judged.faults:
+            raise UserError(f"{path}: the judge would refuse it: {'; '.join(judged.faults)}")
 
 
 if __name__ == "__main__":

@@ -1,9 +1,11 @@
 import gzip
 import io
+import json
 import os
 import subprocess
 import sys
 import zipfile
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -13,16 +15,11 @@ from digitkit.files.mnist import load_mnist
 from digitkit.panda.practice import LOOKS, draw_scanners
 
 ROOT = Path(__file__).parent.parent
+STORED = Path(__file__).parent / "stored"  # files of released formats: never write them again
 
 
 def command(script, *flags):
-    return [
-        sys.executable,
-        str(ROOT / f"solution_{script}.py"),
-        "--device",
-        "cpu",
-        *map(str, flags),
-    ]
+    return [sys.executable, ROOT / f"solution_{script}.py", "--device", "cpu", *map(str, flags)]
 
 
 @pytest.fixture(autouse=True)
@@ -32,35 +29,70 @@ def elsewhere(tmp_path, monkeypatch):
     monkeypatch.delenv("DATA_DIR", raising=False)
 
 
-def run(script, *flags, cwd=None, env=None):
+def run(script, *flags, env=None):
     """Run a script as a user does. It must succeed without a warning."""
     done = subprocess.run(
-        command(script, *flags),
-        capture_output=True,
-        text=True,
-        cwd=cwd,
-        env=os.environ | (env or {}),
+        command(script, *flags), capture_output=True, text=True, env=os.environ | (env or {})
     )
     assert (done.returncode, done.stderr) == (0, "")
     return done.stdout
 
 
+def unwrapped(text):
+    return " ".join(text.split())
+
+
+@dataclass
+class Call:
+    status: int
+    screen: str
+    error: str
+
+    @property
+    def text(self):
+        return unwrapped(self.screen)
+
+
 @pytest.fixture
-def call(monkeypatch, capsys):
-    """Call a script's main in this process, which is quicker. Returns its status and its output."""
+def attempt(capsys):
+    """Call a script's main in this process, which is quicker."""
+
+    def attempt(module, *flags):
+        try:
+            module.main(["--device", "cpu", *flags])
+        except SystemExit as stop:
+            printed = capsys.readouterr()
+            if isinstance(stop.code, str):
+                assert "\n" not in stop.code
+                return Call(1, printed.out, stop.code)
+            return Call(stop.code, printed.out, printed.err)
+        return Call(0, *capsys.readouterr())
+
+    return attempt
+
+
+@pytest.fixture
+def call(attempt):
+    """The same for a call that must succeed. Returns what it printed, on one line."""
 
     def call(module, *flags):
-        monkeypatch.setattr(sys, "argv", ["script", "--device", "cpu", *map(str, flags)])
-        try:
-            module.main()
-        except SystemExit as stop:
-            text = capsys.readouterr()
-            return (
-                (1, stop.code) if isinstance(stop.code, str) else (stop.code, text.err or text.out)
-            )
-        return 0, capsys.readouterr().out
+        done = attempt(module, *flags)
+        assert (done.status, done.error) == (0, "")
+        for line in done.screen.splitlines():
+            assert len(line) <= 80 or len(line.split()) == 1  # a long path is not broken
+        return done.text
 
     return call
+
+
+def report(folder):
+    return json.loads((Path(folder) / "report.json").read_text())
+
+
+def files(folder):
+    """The content of the files directly in a folder, by name."""
+    paths = [path for path in Path(folder).glob("*") if path.is_file() and path.name != ".lock"]
+    return {path.name: path.read_bytes() for path in paths}
 
 
 def npy(array):
@@ -75,8 +107,15 @@ def write_idx(path, array):
     path.write_bytes(gzip.compress(content, 1) if path.suffix == ".gz" else content)
 
 
+def write_kattis(path, images):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_text("\n".join(" ".join(map(str, x.ravel().tolist())) for x in images))
+    return Path(path)
+
+
 def write_panda(folder, train, test=None, images=lambda x: x, labels=lambda y: y, prefix=""):
     """The contest's two files. `images` and `labels` change the arrays' form."""
+    folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
     with zipfile.ZipFile(folder / "train_data.zip", "w") as archive:
         for task, count, channels in [(1, 3, 1), (2, 8, 3)]:
@@ -101,8 +140,8 @@ def scanners(mnist):
     """Small training and test scanners, of different digits."""
     rng = np.random.default_rng(1)
     return (
-        draw_scanners(mnist.take(slice(5000)), 100, True, 8, LOOKS["plain"], rng),
-        draw_scanners(mnist.take(slice(5000, 9000)), 60, False, 8, LOOKS["plain"], rng),
+        draw_scanners(mnist.take(slice(5000)), 100, LOOKS["plain"], rng, shared=True),
+        draw_scanners(mnist.take(slice(5000, 9000)), 60, LOOKS["plain"], rng, shared=False),
     )
 
 
@@ -114,10 +153,8 @@ def panda_data(tmp_path_factory, scanners):
 @pytest.fixture(scope="session")
 def mnist_data(tmp_path_factory, mnist):
     folder = tmp_path_factory.mktemp("mnist")
-    for name, (x, y) in [
-        ("train", mnist.take(slice(2000))),
-        ("t10k", mnist.take(slice(2000, 2500))),
-    ]:
+    parts = {"train": mnist.take(slice(2000)), "t10k": mnist.take(slice(2000, 2500))}
+    for name, (x, y) in parts.items():
         write_idx(folder / f"{name}-images-idx3-ubyte", x[:, 0])
         write_idx(folder / f"{name}-labels-idx1-ubyte", y)
     return folder

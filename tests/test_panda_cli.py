@@ -1,5 +1,4 @@
 import csv
-import json
 import shutil
 import zipfile
 from pathlib import Path
@@ -7,105 +6,76 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from conftest import run, write_panda
-from torch import nn
+from conftest import files, report, run, unwrapped, write_panda
 
 import solution_panda as panda
-from digitkit.panda import judge
+from digitkit.learning.torchscript import from_torchscript
+from digitkit.learning.warps import Warp
+from digitkit.panda import report as panda_report
+from digitkit.panda.submission import read_stamp
 
 FAST = ["--recipe", "quick", "--epochs", 1]
 OUT = Path("out/panda")
-
-
-def report(folder=OUT):
-    return json.loads((folder / "report.json").read_text())
 
 
 @pytest.fixture(scope="module")
 def solved(tmp_path_factory, panda_data):
     """Both subtasks, as two separate commands."""
     out = tmp_path_factory.mktemp("out")
-    first = run("panda", "--task", 1, "--epochs", 40, "--data", panda_data, "--out", out)
+    first = run("panda", "--task", 1, "--epochs", 25, "--data", panda_data, "--out", out)
     assert "No submission.zip yet" in first and not (out / "submission.zip").exists()
     flags = ["--task", 2, "--epochs", 25, "--out", out]
-    return out, run("panda", *flags, env={"DATA_DIR": str(panda_data)})
+    return out, first, run("panda", *flags, env={"DATA_DIR": str(panda_data)})
 
 
 def test_separate_runs_learn_and_make_one_submission(solved):
-    out, printed = solved
+    out, first, second = solved
     tasks = report(out)["tasks"]
-    assert tasks["1"]["test"]["accuracy"] > 0.85 and tasks["2"]["test"]["accuracy"] > 0.8
-    assert f"Total: {tasks['1']['test']['points'] + tasks['2']['test']['points']} / 100" in printed
-    assert [line.split(":")[0] for line in printed.splitlines()[:3]] == ["Data", "Device", "Recipe"]
+    assert tasks["1"]["test"]["accuracy"] > 0.93 and tasks["2"]["test"]["accuracy"] > 0.8
+    assert f"Total: {tasks['1']['test']['points'] + tasks['2']['test']['points']} / 100" in second
+    assert second.startswith("Data: ") and "Most often misread" in second
     assert zipfile.ZipFile(out / "submission.zip").namelist() == ["model_sub1.pt", "model_sub2.pt"]
-    assert len(list(out.glob("*.png"))) == 6
+    assert len(list(out.glob("*.png"))) == 8
+
+    sources = "300 scanner images, 100 plates, digits drawn by the pen"
+    assert sources in unwrapped(first) and tasks["1"]["learned_from"] == sources
 
 
 def test_judge_agrees_with_the_run(solved, panda_data, call):
-    out, _ = solved
-    assert call(panda, "--judge", out / "submission.zip", "--data", panda_data)[0] == 0
+    call(panda, "--judge", solved[0] / "submission.zip", "--data", panda_data)
     for task in "12":
-        assert report()["tasks"][task]["test"] == report(out)["tasks"][task]["test"]
+        judged, own = (report(out)["tasks"][task]["test"] for out in (OUT / "judge", solved[0]))
+        assert (judged["scanners"], judged["S"]) == (own["scanners"], own["S"])
 
 
-class AlwaysThree(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.unused = nn.Parameter(torch.zeros(7))
+def test_each_flag_has_its_effect(panda_data, call):
+    def weights(flags):
+        call(panda, "--task", 1, "--epochs", 1, "--data", panda_data, *flags.split())
+        model = from_torchscript((OUT / "model_sub1.pt").read_bytes())
+        return torch.cat([weight.flatten() for weight in model.parameters()]).tolist()
 
-    def forward(self, images):
-        return torch.full((len(images),), 3)
-
-
-def submission(*models):
-    files = {
-        f"model_sub{n}.pt": m if isinstance(m, bytes) else judge.to_torchscript(m, {})
-        for n, m in enumerate(models, 1)
-    }
-    Path("given.zip").write_bytes(judge.zipped(files))
-    return "given.zip"
-
-
-def test_judge_writes_the_partial_split(panda_data, scanners, call):
-    call(panda, "--judge", submission(AlwaysThree(), AlwaysThree()), "--data", panda_data)
-    rng, lines = np.random.default_rng(42), ["subtaskID,datapointID,answer"]
-    for task, count in [(1, 3), (2, 8)]:
-        hits = [labels == 3 for _, labels in scanners[1][:count]]
-        half = np.mean([hit[rng.random(60) < 0.5].mean() for hit in hits])
-        lines.append(f"{task},scores,{half:.6f} {np.mean(hits):.6f} 7")
-    assert (OUT / "submission.csv").read_text().splitlines() == lines
-
-
-@pytest.mark.parametrize(
-    ("models", "cause"),
-    [
-        ([AlwaysThree()], "no model_sub2.pt"),
-        ([b"junk", b"junk"], "torch.jit.load"),
-        ([nn.Flatten(), AlwaysThree()], "returns (60, 784)"),
-        ([AlwaysThree(), nn.Conv2d(1, 1, 1)], "fails"),
-    ],
-)
-def test_judge_names_what_it_refuses(panda_data, call, models, cause):
-    status, line = call(panda, "--judge", submission(*models), "--data", panda_data)
-    assert status == 1 and "would refuse" in line and cause in line and "\n" not in line
-
-
-def test_practice_model_never_pairs_with_another_and_nothing_is_lost(solved, call):
-    shutil.copytree(solved[0], OUT)
-    before = {name: (OUT / name).read_bytes() for name in ["model_sub1.pt", "submission.zip"]}
-    status, printed = call(panda, "--task", 1, *FAST)
-    assert status == 0 and "practice data" in printed and report()["practice"]
-    assert not (OUT / "submission.zip").exists() and list(report()["tasks"]) == ["1"]
-    (kept,) = [path.parent for path in OUT.glob("previous/*/submission.zip")]
-    assert str(kept) in printed
-    assert {name: (kept / name).read_bytes() for name in before} == before
+    default = weights("")
+    assert weights("--plates 1 --pen 1 --aug 1 --final 1 --seed 0") == default
+    for flags, setting, value in [
+        ("--plates 0", "plates", False),
+        ("--pen 0", "pen", 0),
+        ("--aug 0", "augment", None),
+        ("--epochs 2", "epochs", 2),
+        ("--batch 50", "batch", 50),
+        ("--lr 0.02", "muon_lr", 2 * panda.DIGITS.plan.muon_lr),
+        ("--width 4,4", "width", [4, 4]),
+        ("--seed 1", "seed", 1),
+        ("--recipe writeup --prep chroma", "prep", "chroma"),
+    ]:
+        assert weights(flags) != default, flags
+        entry = report(OUT)["tasks"]["1"]
+        used = entry["settings"]
+        assert (entry | used | used["plan"] | used["network"])[setting] == value
 
 
 def test_writeup_recipe_learns_and_names_its_leak(panda_data, call):
-    _, printed = call(
-        panda, "--task", 1, "--recipe", "writeup", "--epochs", 30, "--data", panda_data
-    )
-    entry = report()["tasks"]["1"]
+    printed = call(panda, "--task", 1, "--recipe", "writeup", "--epochs", 30, "--data", panda_data)
+    entry = report(OUT)["tasks"]["1"]
     assert entry["parameters"] == 11890 and entry["test"]["accuracy"] > 0.4
     assert "leaky" in printed and {"validation", "leaky_validation"} <= set(entry)
 
@@ -113,89 +83,121 @@ def test_writeup_recipe_learns_and_names_its_leak(panda_data, call):
 @pytest.mark.parametrize("count", [1, 2, 43])  # 3 x 43 leaves a last batch of one
 @pytest.mark.parametrize("recipe", ["quick", "writeup"])
 def test_tiny_data_without_a_test_file_exports(scanners, call, count, recipe):
-    write_panda(Path("data"), [scanner.take(slice(count)) for scanner in scanners[0]])
-    status, printed = call(panda, "--recipe", recipe, "--epochs", 1, "--width", "4,4,4,4,4")
-    assert status == 0 and (OUT / "submission.zip").exists()
+    write_panda("data", [scanner.take(slice(count)) for scanner in scanners[0]])
+    printed = call(panda, "--recipe", recipe, "--epochs", 1, "--width", "4,4,4,4,4")
+    assert (OUT / "submission.zip").exists()
     assert "validation" in printed and "Total" not in printed
 
 
-def test_test_file_without_labels_gives_a_validation_score(scanners, call):
-    write_panda(Path("data"), scanners[0])
-    np.savez("data/test_data.npz", scanner1=scanners[1][0].images)
-    call(panda, "--task", 1, *FAST)
-    assert "validation" in report()["tasks"]["1"] and (OUT / "model_sub1.pt").exists()
+def test_without_test_labels_it_validates_with_the_pen_but_no_plates(scanners, call):
+    write_panda("data", scanners[0])
+    images, labels = scanners[1][0]
+    np.savez("data/test_data.npz", scanner1=images, scanner1_y=labels, scanner9=images)
+    printed = call(panda, "--task", 1, "--epochs", 1)
+    assert "Not used: scanner1_y, scanner9 in test_data.npz" in printed
+    entry = report(OUT)["tasks"]["1"]
+    assert entry["validation"]["learned_from"] == ["240 scanner images, digits drawn by the pen"]
+    assert "plates" in entry["learned_from"] and (OUT / "model_sub1.pt").exists()
 
 
 def test_folds_export_nothing(panda_data, call):
-    _, printed = call(panda, "--task", 1, "--folds", 3, "--epochs", 30, "--data", panda_data)
-    assert "found 200 copies" in printed and not list(OUT.glob("*.pt"))
-    assert 0.6 < report()["tasks"]["1"]["cv_accuracy"] < 1
+    flags = ["--task", 1, "--folds", 3, "--epochs", 8, "--seeds", 2]
+    assert "found 200 copies" in call(panda, *flags, "--data", panda_data)
+    entry = report(OUT / "validation")["tasks"]["1"]
+    assert 0.7 < entry["cv_accuracy"] < 1 and len(entry["validation"]["accuracy_by_seed"]) == 2
+    assert not entry["settings"]["plates"] and not list(OUT.rglob("*.pt"))
 
 
-def test_sweep(panda_data, call):
-    call(
-        panda,
-        "--task",
-        1,
-        *FAST,
-        "--folds",
-        2,
-        "--data",
-        panda_data,
-        "--sweep",
-        "4,8",
-        "writeup:8,16,24",
-    )
-    rows = list(csv.DictReader((OUT / "sweep_sub1.csv").read_text().splitlines()))
-    assert [(row["width"], row["parameters"]) for row in rows] == [
-        ("4,8", "202"),
-        ("8,16,24", "5098"),
-    ]
-    assert (OUT / "sweep_sub1.png").read_bytes().startswith(b"\x89PNG")
+def test_sweep_compares_each_row_with_the_first(panda_data, call):
+    designs = ["quick", "quick", "2,2", "writeup:8,16,24"]
+    flags = ["--task", 1, "--recipe", "quick", "--epochs", 8, "--folds", 2, "--sweep", *designs]
+    assert "close designs cannot be told apart" in call(panda, *flags, "--data", panda_data)
+    with (OUT / "sweep/sweep_sub1.csv").open() as table:
+        rows = list(csv.DictReader(table))
+    assert [row["verdict"] for row in rows] == ["", "within noise", "worse", "worse"]
+    assert (rows[3]["width"], rows[3]["parameters"]) == ("8,16,24", "5098")
+    assert (OUT / "sweep/sweep_sub1.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_extra_mnist_is_labelled_and_counts_seen_digits(panda_data, mnist, call, monkeypatch):
     monkeypatch.setattr(panda, "load_mnist", lambda part: mnist.take(slice(9000)))
-    _, printed = call(panda, "--task", 1, *FAST, "--extra-mnist", "--data", panda_data)
+    printed = call(panda, "--task", 1, *FAST, "--extra-mnist", "--data", panda_data)
     assert "trained on 180 of the 180 test digits" in printed
-    assert "extra MNIST" in judge.read_stamp(OUT / "model_sub1.pt")["data"]
-    assert report()["tasks"]["1"]["extra_mnist"]
+    assert "extra MNIST" in read_stamp((OUT / "model_sub1.pt").read_bytes())["data"]
+    assert report(OUT)["tasks"]["1"]["extra_mnist"]
 
 
-def test_nan_exports_nothing(panda_data, call, monkeypatch):
-    monkeypatch.setattr(panda.warps, "warp", lambda images, *_: images * torch.nan)
-    status, line = call(panda, *FAST, "--data", panda_data)
-    assert status == 1 and "NaN" in line and not list(OUT.iterdir())
+def test_nan_exports_nothing(panda_data, attempt, monkeypatch):
+    monkeypatch.setattr(Warp, "__call__", lambda self, images: images * torch.nan)
+    done = attempt(panda, *FAST, "--data", panda_data)
+    assert done.status == 1 and "NaN" in done.error and not files(OUT)
+
+
+@pytest.mark.parametrize("accuracy", [0.5, 0.9123, 0.9851, 0.9905])
+def test_the_advice_buys_exactly_the_next_point(accuracy):
+    s, points = panda.score(1, accuracy, 6000)
+    entries = {1: {"test": {"S": s, "points": points, "parameters": 6000}}}
+    words = panda_report.advice(entries | {2: {"test": {"points": 70}}}, panda.PRICE).split()
+    more = float(words[words.index("%") - 1]) / 100
+    assert panda.score(1, accuracy + more, 6000)[1] == points + 1
+    assert panda.score(1, accuracy + more - 1.01e-4, 6000)[1] == points
+    assert words[-4:] == ["subtask", "2", "is", "full."]
+    if accuracy > 0.5:
+        fewer = int(words[words.index("parameters") - 1])
+        assert panda.score(1, accuracy, 6000 - fewer)[1] == points + 1
 
 
 @pytest.mark.parametrize(
-    "flags",
+    ("flags", "cause"),
     [
-        "--epochs 0",
-        "--seed -1",
-        "--width 8,0,8",
-        "--recipe writeup --width 4,4,4,4,4,4",
-        "--width 4,4,4,4,4,4,4,4",
-        "--prep ink",
-        "--task 2 --extra-mnist",
-        "--recipe writeup --extra-mnist",
-        "--judge a.zip --epochs 3",
-        "--folds 1",
-        "--folds 3 --final 1",
-        "--sweep fancy:8,8",
-        "--device mps" if torch.cuda.is_available() else "--device cuda",
+        ("--epochs 0", "not a whole number"),
+        ("--seed -1", "not a whole number"),
+        ("--lr nan", "not a number above 0"),
+        ("--width 8,0,8", "no list like"),
+        ("--prep ink", "--prep does not apply"),
+        ("--task 2 --extra-mnist", "--extra-mnist does not apply"),
+        ("--task 2 --plates 0", "--plates does not apply"),
+        ("--folds 3 --plates 1", "plates could leak"),
+        ("--judge a.zip --epochs 3", "--epochs does not apply"),
+        ("--write-practice a --out b", "--out does not apply"),
+        ("--seeds 2", "--seeds does not apply"),
+        ("--folds 1", "not a whole number from 2"),
+        ("--folds 3 --final 1", "export nothing"),
+        ("--sweep fancy:8,8", "names none of"),
+        ("--sweep fancy", "names none of"),
+        ("--device mps" if torch.cuda.is_available() else "--device cuda", "no such device"),
     ],
 )
-def test_bad_flags(call, flags):
-    status, line = call(panda, *flags.split())
-    assert status == 2 and line.count("\n") == 1 and not OUT.exists()
+def test_bad_flags(attempt, flags, cause):
+    done = attempt(panda, *flags.split())
+    assert done.status == 2 and cause in done.error and done.error.count("\n") == 1
+    assert not OUT.exists()
 
 
-def test_bad_paths_never_fall_back_on_practice_data(panda_data, call):
-    assert call(panda, "--data", "nowhere") == (1, "error: nowhere: no such file or folder")
+@pytest.mark.parametrize("flags", ["--recipe writeup --width 4,4,4,4,4,4", "--width 4,4,4,4,4,4,4,4"])
+def test_too_many_layers_fail_before_training(panda_data, attempt, flags):
+    done = attempt(panda, *flags.split(), "--data", panda_data)
+    assert done.status == 1 and "Net" in done.error and not OUT.exists()
+
+
+def test_bad_paths_never_fall_back_on_practice_data(panda_data, attempt):
+    assert attempt(panda, "--data", "nowhere").error == "error: nowhere: no such file or folder"
     Path("data").mkdir()
     shutil.copy(panda_data / "test_data.npz", "data")
-    assert "no training data" in call(panda)[1]
+    assert "no training data" in attempt(panda).error
     Path("file").touch()
-    assert "cannot write" in call(panda, "--data", panda_data, "--out", "file/out")[1]
+    assert "cannot write" in attempt(panda, "--data", panda_data, "--out", "file/out").error
     assert not OUT.exists()
+
+
+def test_written_practice_files_stay_practice_and_replace_no_real_ones(panda_data, call, attempt):
+    call(panda, "--write-practice", "class", "--look", "faded", "--draw", 3)
+    assert "LeCun" in Path("class/practice.md").read_text()
+    assert np.load("class/test_data.npz")["scanner1"].shape == (2000, 28, 28)
+    written, drawn = panda.load_data("class"), panda.practice_data("faded", 3, with_test=False)
+    assert written.practice and written.name.startswith(drawn.name)
+    assert written.fingerprint == drawn.fingerprint
+
+    shutil.copytree(panda_data, "real")
+    assert "is not practice data" in attempt(panda, "--write-practice", "real").error
+    assert files("real") == files(panda_data)

@@ -10,9 +10,7 @@ from digitkit.errors import UserError
 from digitkit.files import images as limits
 from digitkit.files.images import fingerprint
 from digitkit.files.mnist import load_mnist
-from digitkit.panda.copies import count_seen, without_copies
 from digitkit.panda.data import load_data
-from digitkit.panda.folds import leak_free_split, macro_accuracy
 from digitkit.panda.practice import LOOKS, draw_scanners, practice_set
 
 LAYOUTS = [
@@ -24,7 +22,7 @@ SCALES = [lambda x: x, lambda x: x / 255, lambda x: x.astype(np.float32), lambda
 
 
 def content(path):
-    data = load_data(path, [1, 2], [1, 2])
+    data = load_data(path)
     return data.fingerprint, fingerprint(data.test[1] + data.test[2])
 
 
@@ -87,39 +85,5 @@ def test_practice_set_has_the_contests_shape():
     assert np.array_equal(train[0].images, 255 - train[1].images)
     for known, unseen in zip(train, test, strict=True):
         assert not {x.tobytes() for x in known.images} & {x.tobytes() for x in unseen.images}
-    assert fingerprint(practice_set("plain", 0, 0)[0]) == fingerprint(train)
-    assert fingerprint(practice_set("plain", 1, 0)[0]) != fingerprint(train)
-
-
-@pytest.mark.parametrize("look", ["plain", "faded", "negative", "ruled"])
-def test_copies_share_a_fold_in_any_row_order(mnist, look):
-    rng = np.random.default_rng(0)
-    drawn = draw_scanners(mnist, 300, True, 3, LOOKS[look], rng)
-    orders = [rng.permutation(300) for _ in drawn]
-    split = leak_free_split([d.take(order) for d, order in zip(drawn, orders, strict=True)], 5, 0)
-    folds = np.array(
-        [f[np.argsort(o)] for f, o in zip(split.folds.reshape(3, -1), orders, strict=True)]
-    )
-    together = (folds == folds[0]).all(0).mean()
-    assert together >= (0.97 if LOOKS[look].noise else 1)
-    assert 590 <= split.copies <= 602
-    assert np.bincount(split.folds).min() >= 170
-
-
-def test_different_digits_are_no_copies(mnist):
-    drawn = draw_scanners(mnist, 300, False, 3, LOOKS["plain"], np.random.default_rng(0))
-    assert leak_free_split(drawn, 5, 0).copies <= 9
-
-
-def test_extra_mnist_knows_what_it_has_seen(mnist):
-    extra, own = mnist.take(slice(3000)), mnist.take(slice(2900, 3100))
-    inverted = own._replace(images=255 - own.images)
-    assert count_seen([inverted, load_mnist("test").take(slice(200))], [extra]) == 100
-    assert len(without_copies(extra, [inverted]).labels) == 2900
-
-
-def test_copies_do_not_shrink_the_standard_error():
-    hits = np.arange(100) < 90
-    alone = macro_accuracy(hits, np.zeros(100, int), np.arange(100))
-    thrice = macro_accuracy(np.tile(hits, 3), np.arange(3).repeat(100), np.tile(np.arange(100), 3))
-    assert alone == pytest.approx((0.9, 0.03)) and thrice == pytest.approx(alone)
+    assert fingerprint(practice_set("plain", 0, with_test=False)[0]) == fingerprint(train)
+    assert fingerprint(practice_set("plain", 1, with_test=False)[0]) != fingerprint(train)

@@ -14,10 +14,14 @@ from conftest import ROOT
 
 import solution_panda
 from digitkit.files.images import Digits, as_images, join, to_floats
-from digitkit.panda import frontend, judge
+from experiments import traps
+from digitkit.learning.predicting import predict
+from digitkit.learning.side_by_side import train
+from digitkit.learning.torchscript import from_torchscript, to_torchscript
+from digitkit.panda import frontend
+from digitkit.panda.data import by_subtask
 from digitkit.panda.practice import LOOKS, scan
 
-CPU = torch.device("cpu")
 # Long-standing operators that MPS has, and TorchScript's own arithmetic on numbers and lists.
 PORTABLE = set(
     """
@@ -31,11 +35,9 @@ PORTABLE = set(
 
 
 def trained(name, task, scanners):
-    recipe = solution_panda.RECIPES[name][task]
-    recipe = replace(recipe, plan=replace(recipe.plan, epochs=2))
-    count, channels = (3, 1) if task == 1 else (8, 3)
-    digits = join(Digits(as_images(x, "", channels), y) for x, y in scanners[:count])
-    return judge.to_torchscript(solution_panda.train(recipe, 0, CPU, digits, ""), {}), digits
+    recipe = solution_panda.RECIPES[name][task].with_plan(epochs=2)
+    digits = join(by_subtask(scanners)[task])
+    return to_torchscript(train(recipe, digits)), digits
 
 
 @pytest.fixture(
@@ -46,13 +48,9 @@ def exported(request, scanners):
     return request.param, content, to_floats(digits.images[::7])
 
 
-def load(content):
-    return judge.load_model(content, "model", CPU)
-
-
 def test_parameters_hold_everything_that_was_fitted(exported, scanners):
     recipe, content, images = exported
-    first, second = load(content), load(trained(*recipe, scanners[1])[0])
+    first, second = from_torchscript(content), from_torchscript(trained(*recipe, scanners[1])[0])
     assert not torch.allclose(first(images), second(images), atol=1e-2)
     for source, target in zip(first.parameters(), second.parameters(), strict=True):
         target.data.copy_(source)
@@ -62,7 +60,7 @@ def test_parameters_hold_everything_that_was_fitted(exported, scanners):
 
 def test_logits_do_not_depend_on_the_batch(exported):
     _, content, images = exported
-    model = load(content)
+    model = from_torchscript(content)
     alone = torch.cat([model(image[None]) for image in images[::5]])
     torch.testing.assert_close(alone, model(images)[::5], atol=1e-3, rtol=0)
 
@@ -72,13 +70,13 @@ def test_logits_are_finite_on_odd_images(exported):
     odd = torch.rand(40, *images.shape[1:], generator=torch.Generator().manual_seed(0))
     odd[0], odd[1], odd[2], odd[3], odd[4] = 0, 1, 0.5, 0, 0
     odd[3, :, 5, 5], odd[4, 0, :, :14], odd[5:20] = 1, 1, odd[5:20].round()
-    logits = load(content)(odd)
+    logits = from_torchscript(content)(odd)
     assert logits.shape == (40, 10) and logits.isfinite().all()
 
 
 def test_follows_the_device_and_keeps_to_portable_operators(exported):
     _, content, images = exported
-    model = load(content)
+    model = from_torchscript(content)
     used = {
         line.split("aten::")[1].split("(")[0].split("[")[0]
         for line in str(model.inlined_graph).splitlines()
@@ -100,15 +98,15 @@ def test_loads_with_torch_alone_and_names_no_path(exported, tmp_path):
         "print(torch.jit.load('model.pt').eval()(torch.load('images.pt')).argmax(1).tolist())"
     )
     done = subprocess.run([sys.executable, "-I", "-c", code], capture_output=True, text=True)
-    assert done.stdout.strip() == str(load(content)(images).argmax(1).tolist())
+    assert done.stdout.strip() == str(from_torchscript(content)(images).argmax(1).tolist())
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         assert not any(str(ROOT).encode() in archive.read(name) for name in archive.namelist())
 
 
 def test_same_seed_same_model(exported, scanners):
     recipe, content, _ = exported
-    again = load(trained(*recipe, scanners[0])[0])
-    assert all(map(torch.equal, load(content).parameters(), again.parameters()))
+    again = from_torchscript(trained(*recipe, scanners[0])[0])
+    assert all(map(torch.equal, from_torchscript(content).parameters(), again.parameters()))
 
 
 @pytest.mark.parametrize("look", ["plain", "faded", "negative", "ruled"])
@@ -116,6 +114,15 @@ def test_same_seed_same_model(exported, scanners):
 def test_front_end_recovers_the_digit(mnist, look, scanner, least):
     digits = mnist.take(slice(200))
     images = scan(scanner, digits, LOOKS[look], np.random.default_rng(0)).images
-    ink = frontend.undo_scanner(to_floats(images))[0]
+    ink = frontend.undo_scanner(to_floats(images))
     alike = torch.cosine_similarity(ink.flatten(1), to_floats(digits.images).flatten(1))
     assert alike.quantile(0.03) > least
+
+
+@pytest.mark.parametrize("trap", [traps.level_bars, traps.place, traps.polarity, traps.shading])
+def test_the_network_learns_what_the_front_end_removes(mnist, trap):
+    rng = np.random.default_rng(0)
+    images, labels = traps.scan_trap(trap, mnist.take(slice(700)), rng)
+    digits = Digits(as_images(images, "", 3), labels)
+    model = train(solution_panda.ALPHABETS.with_plan(epochs=15, batch=32), digits.take(slice(500)))
+    assert (predict(model, digits.images[500:]).argmax(1) == labels[500:]).mean() > 0.9

@@ -40,4 +40,4 @@ def test_kattis_score(accuracy, score):
     ],
 )
 def test_published_parameter_counts(channels, width, prep, count):
-    assert count_parameters(solution_panda.WriteupNet(channels, width, prep)) == count
+    assert count_parameters(solution_panda.WriteupNet(channels=channels, width=width, prep=prep)) == count

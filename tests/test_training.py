@@ -1,15 +1,19 @@
-import copy
-
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
 
+import solution_panda as panda
 from digitkit.errors import UserError
-from digitkit.learning import warps
-from digitkit.learning.layers import conv, count_parameters, fold_batchnorm, separable
-from digitkit.learning.optimisers import AdamW, one_cycle, orthogonalise
-from digitkit.learning.training import Plan, fit, shuffled_batches
+from digitkit.files.images import to_floats
+from digitkit.learning import pen, pen_styles, pose, side_by_side, warps
+from digitkit.learning.layers import conv, count_parameters, fold_batchnorm, pooled_head, separable
+from digitkit.learning.muon import Muon, orthogonalise
+from digitkit.learning.predicting import in_chunks, predict
+from digitkit.learning.recipe import Plan, Recipe
+from digitkit.learning.side_by_side import train, train_all
+from digitkit.learning.training import Job, epoch_rows, new_model
 
 
 @pytest.fixture(autouse=True)
@@ -18,21 +22,13 @@ def seeded():
 
 
 def tiny_net():
-    return nn.Sequential(*conv(1, 4, bias=True), *separable(4, 10, pad=False), nn.Flatten())
+    """Its last map has one pixel."""
+    first = conv(1, 4, size=8, stride=10, padding=0, bias=True)
+    return nn.Sequential(first, separable(4, 6, padding=0), pooled_head(6))
 
 
-@pytest.mark.parametrize("fused", [False, True])
-def test_the_writeups_optimiser_matches_pytorch(fused):
-    ours = torch.randn(20)
-    theirs = nn.Parameter(ours.clone())
-    adam, reference = AdamW([ours], 4e-3, 0.1, fused), torch.optim.AdamW([theirs], weight_decay=0.1)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(reference, 4e-3, total_steps=50)
-    for step in range(50):
-        ours.grad = theirs.grad = torch.randn(20)
-        adam.step(*one_cycle(step, 50))
-        reference.step()
-        schedule.step()
-    torch.testing.assert_close(ours, theirs.detach())
+def tiny(**settings):
+    return Recipe(network=tiny_net, augment=warps.Warp(shift=1), plan=Plan(**settings))
 
 
 @pytest.mark.parametrize("shape", [(8, 30), (30, 8)])
@@ -41,10 +37,27 @@ def test_orthogonalise(shape):
     assert values.min() > 0.6 and values.max() < 1.3
 
 
+def test_muon_follows_its_formula():
+    weight = nn.Parameter(torch.randn(6, 2, 3, 3))
+    muon = Muon([weight], lr=0.1, weight_decay=0.2)
+    expected, mean = weight.detach().flatten(1).double(), 0
+    for _ in range(3):
+        weight.grad = torch.randn_like(weight)
+        gradient = weight.grad.flatten(1).double()
+        muon.step()
+        mean = 0.9 * mean + 0.1 * gradient
+        left, values, right = torch.linalg.svd(0.9 * mean + 0.1 * gradient, full_matrices=False)
+        values = values / values.norm()
+        for _ in range(4):
+            values = 3.4445 * values - 4.775 * values**3 + 2.0315 * values**5
+        expected = expected * (1 - 0.1 * 0.2) - 0.1 * left @ values.diag() @ right
+    torch.testing.assert_close(weight.detach().flatten(1), expected.float())
+
+
 def test_folding_batchnorm_keeps_predictions():
-    net, images = tiny_net(), torch.rand(64, 1, 3, 3)
-    fit(net, lambda rows, _: images[rows], torch.randint(10, (64,)), Plan(5, 16, 0.01, 0, 0), "")
-    folded = fold_batchnorm(copy.deepcopy(net))
+    net, images = tiny_net(), torch.rand(64, 1, 28, 28)
+    net(images * 3)
+    folded = fold_batchnorm(net, images[:2])
     torch.testing.assert_close(folded(images), net(images), atol=1e-4, rtol=0)
     assert not list(folded.buffers())
     assert count_parameters(folded) < count_parameters(net)
@@ -52,49 +65,93 @@ def test_folding_batchnorm_keeps_predictions():
 
 @pytest.mark.parametrize("count", [1, 2, 16, 17, 33])
 @pytest.mark.parametrize("drop_last", [False, True])
-def test_any_number_of_images_trains_on_one_pixel_maps(count, drop_last):
-    net, images = tiny_net(), torch.rand(count, 1, 3, 3)
-    before = net[0].weight.clone()
-    plan = Plan(1, 16, 0.01, 0, 0, muon=0.02, drop_last=drop_last)
-    fit(
-        net,
-        lambda rows, _: images[rows] + torch.rand(len(rows), 1, 3, 3),
-        torch.zeros(count).long(),
-        plan,
-        "",
-    )
-    assert not torch.equal(net[0].weight, before)
-    assert drop_last or set(torch.cat(shuffled_batches(count, plan)).tolist()) == set(range(count))
+def test_any_number_of_images_trains_on_one_pixel_maps(mnist, count, drop_last):
+    job = Job(tiny(epochs=1, batch=16, drop_last=drop_last, fade=True), mnist.take(slice(count)))
+    before, after = new_model(job), train(job.recipe, job.digits)
+    assert not torch.equal(before.network[2][2].weight, after.network[2][2].weight)
+    assert drop_last or set(torch.cat(epoch_rows(job, count)).tolist()) == set(range(count))
 
 
-def test_nan_stops_training():
-    images = torch.full((8, 1, 3, 3), torch.nan)
+def test_an_epoch_holds_all_own_digits_and_the_pens_share(mnist):
+    recipe = Recipe(network=tiny_net, pen=0.6, plan=Plan(epochs=1, drop_last=False))
+    rows = torch.cat(epoch_rows(Job(recipe, mnist.take(slice(100))), 1000)).sort().values
+    assert rows[:100].tolist() == list(range(100)) and len(rows.unique()) == 250
+
+
+def test_nan_stops_training(mnist):
+    recipe = Recipe(network=tiny_net, augment=lambda x: x * torch.nan, plan=Plan(epochs=1))
     with pytest.raises(UserError, match="NaN"):
-        fit(
-            tiny_net(),
-            lambda rows, _: images[rows],
-            torch.zeros(8).long(),
-            Plan(1, 4, 0.01, 0, 0),
-            "",
-        )
+        train(recipe, mnist.take(slice(8)))
+
+
+def test_processes_give_the_same_models_as_one_does(mnist, monkeypatch):
+    class Local(nn.Linear):  # as in a notebook, the other processes cannot import it
+        def forward(self, images):
+            return super().forward(images.flatten(1))
+
+    own = Recipe(network=lambda: Local(784, 10), plan=Plan(epochs=1, threads=1))
+    recipes = [panda.DIGITS.with_plan(epochs=2), own]
+    jobs = [Job(recipe, mnist.take(slice(300)), seed=5) for recipe in recipes]
+    alone = list(train_all(jobs))
+
+    monkeypatch.setattr(side_by_side, "SHORT", 0)
+    monkeypatch.setattr(side_by_side, "fit", None)  # this process can no longer train
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    beside = sorted(train_all(jobs), key=lambda trained: trained.index)
+    for first, second in zip(alone, beside, strict=True):
+        assert first.curve == second.curve
+        torch.testing.assert_close(first.model.state_dict(), second.model.state_dict(), rtol=0, atol=0)
+
+
+def test_other_processes_report_their_progress(mnist):
+    jobs = [Job(tiny(epochs=1), mnist.take(slice(100)))] * 2
+    with side_by_side.progress_bar(jobs) as (progress, _):
+        tasks = [(index, job, torch.device("cpu"), 1, progress) for index, job in enumerate(jobs)]
+        for outcome in side_by_side.in_processes(tasks, 2):
+            assert progress[outcome.index].tolist() == [1, outcome.curve[-1]]
+
+
+def test_chunks_change_nothing(mnist):
+    images = mnist.images[:601]
+    assert torch.equal(in_chunks(torch.square, images), to_floats(images).square())
+
+
+def test_the_pen_is_seeded_and_teaches_real_digits(mnist):
+    digits = pen.draw_digits(3000, seed=1)
+    assert np.array_equal(digits.images, pen.draw_digits(3000, seed=1).images)
+    assert digits.images.shape == (3000, 1, 28, 28) and np.bincount(digits.labels).min() > 280
+    model = train(panda.DIGITS.with_plan(epochs=2), digits)
+    assert (predict(model, mnist.images[:1000]).argmax(1) == mnist.labels[:1000]).mean() > 0.93
+
+
+@pytest.mark.parametrize("styles", pen_styles.STYLES)
+def test_drawn_digits_fill_their_box(styles):
+    ink = pen.draw_digits(1000, 0, styles).images[:, 0] > 100
+    longer_side = np.maximum(ink.any(1).sum(1), ink.any(2).sum(1))
+    assert 17 <= np.percentile(longer_side, 1) <= longer_side.max() <= 24
 
 
 def test_pose_grid_matches_pytorch():
-    pose = torch.randn(5, 2, 3)
-    expected = F.affine_grid(pose, [5, 1, 28, 28], align_corners=False)
-    torch.testing.assert_close(warps.pose_grid(pose).permute(0, 2, 3, 1), expected)
+    poses = torch.randn(5, 2, 3)
+    expected = F.affine_grid(poses, [5, 1, 28, 28], align_corners=False)
+    torch.testing.assert_close(pose.pose_grid(poses).permute(0, 2, 3, 1), expected)
 
 
 def test_shift_is_in_pixels():
     images = torch.zeros(500, 1, 28, 28)
     images[..., 14, 14] = 1
-    moved = (warps.warp(images, warps.Jitter(shift=2)).sum(2) * torch.arange(28)).sum((1, 2)) - 14
+    moved = (warps.Warp(shift=2)(images).sum(2) * torch.arange(28)).sum((1, 2)) - 14
     assert 1.9 < moved.abs().max() < 2.001
 
 
+def test_warps_and_views_keep_blank_paper_blank():
+    paper = torch.full((9, 3, 28, 28), 0.7)
+    torch.testing.assert_close(panda.WARP(paper), paper)
+    torch.testing.assert_close(warps.view(paper, 2, 5), paper)
+
+
 def test_the_writeups_inversion_rates():
-    means = torch.cat(
-        [warps.invert_some(torch.zeros(64, 1, 28, 28)).mean((1, 2, 3)) for _ in range(400)]
-    )
+    batches = [warps.invert_some(torch.zeros(64, 1, 28, 28)) for _ in range(400)]
+    means = torch.cat(batches).mean((1, 2, 3))
     assert ((means > 0) & (means < 1)).float().mean() == pytest.approx(0.15, abs=0.02)
     assert (means == 1).float().mean() == pytest.approx(0.3 * 0.85, abs=0.02)

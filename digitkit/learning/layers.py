@@ -1,49 +1,63 @@
 """Building blocks of the networks."""
 
-from torch import nn
+import copy
+
+import torch
+from torch import Tensor, nn
+
+from digitkit.learning.fast_paths import Conv2d
 
 
 def conv(
     inputs: int,
     outputs: int,
-    size: int = 3,
     *,
+    size: int = 3,
     stride: int = 1,
-    pad: bool = True,
+    padding: int = 1,
     bias: bool = False,
-) -> list[nn.Module]:
+) -> nn.Sequential:
     """Convolution, BatchNorm, ReLU."""
-    return [
-        nn.Conv2d(inputs, outputs, size, stride, size // 2 if pad else 0, bias=bias),
+    return nn.Sequential(
+        Conv2d(inputs, outputs, size, stride, padding, bias=bias),
         nn.BatchNorm2d(outputs),
         nn.ReLU(inplace=True),
-    ]
+    )
 
 
-def separable(inputs: int, outputs: int, *, stride: int = 1, pad: bool = True) -> list[nn.Module]:
-    """A 3 x 3 filter for each channel, then a 1 x 1 mix: about a sixth of `conv`'s parameters."""
-    filters = nn.Conv2d(inputs, inputs, 3, stride, int(pad), groups=inputs, bias=False)
-    return [filters, *conv(inputs, outputs, 1)]
+def separable(
+    inputs: int, outputs: int, *, stride: int = 1, padding: int = 1, filters: int = 1
+) -> nn.Sequential:
+    """3 x 3 `filters` for each channel alone, then a 1 x 1 mix: a sixth of `conv`'s parameters."""
+    depthwise = Conv2d(inputs, inputs * filters, 3, stride, padding, groups=inputs, bias=False)
+    return nn.Sequential(depthwise, *conv(inputs * filters, outputs, size=1, padding=0))
 
 
-def pooled_head(channels: int) -> list[nn.Module]:
-    """Average each map, then one linear layer: far cheaper than a dense layer on all pixels."""
-    return [nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, 10)]
+def pooled_head(channels: int) -> nn.Sequential:
+    """Global average pooling, then one linear layer: far cheaper than a dense one on all pixels."""
+    return nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, 10))
 
 
-def fold_batchnorm(layers: nn.Sequential) -> nn.Sequential:
-    """The same function with each BatchNorm merged into the convolution before it.
+@torch.no_grad()
+def fold_batchnorm(net: nn.Module, images: Tensor) -> nn.Module:
+    """The same function, with each BatchNorm that follows a convolution merged into it.
 
-    That is faster, saves a parameter a channel, and leaves no fitted number in a buffer.
+    That is faster, saves a parameter a channel, and leaves no fitted number in a buffer. A network
+    that it would change on the `images`, or enlarge, as by shared layers, is returned as it is.
     """
-    folded: list[nn.Module] = []
-    for layer in layers.eval():
-        if isinstance(layer, nn.BatchNorm2d):
-            before = folded.pop()
-            assert isinstance(before, nn.Conv2d)
-            layer = nn.utils.fuse_conv_bn_eval(before, layer)
-        folded.append(layer)
-    return nn.Sequential(*folded).eval()
+    folded = copy.deepcopy(net.eval())
+    for layers in [each for each in folded.modules() if isinstance(each, nn.Sequential)]:
+        for index in range(1, len(layers)):
+            before, layer = layers[index - 1], layers[index]
+            if type(before) in (nn.Conv2d, Conv2d) and has_statistics(layer):
+                layers[index - 1] = nn.utils.fuse_conv_bn_eval(before, layer)
+                layers[index] = nn.Identity()
+    same = torch.allclose(folded(images), net(images), rtol=1e-3, atol=1e-3)
+    return folded.eval() if same and count_parameters(folded) <= count_parameters(net) else net
+
+
+def has_statistics(layer: nn.Module) -> bool:
+    return isinstance(layer, nn.BatchNorm2d) and layer.affine and layer.track_running_stats
 
 
 def count_parameters(model: nn.Module) -> int:

@@ -1,114 +1,174 @@
-"""The one training loop, with its fast paths."""
+"""The one training loop."""
 
-import ctypes
-import platform
+import random
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from tqdm import tqdm
 
 from digitkit.errors import UserError
-from digitkit.learning.optimisers import AdamW, Muon, linear_decay, one_cycle
+from digitkit.files.images import Digits, join
+from digitkit.learning.fast_paths import fast_paths, has_bfloat16, use_fast_layout
+from digitkit.learning.layers import fold_batchnorm
+from digitkit.learning.muon import Muon
+from digitkit.learning.pen import draw_digits
+from digitkit.learning.predicting import in_chunks
+from digitkit.learning.recipe import Model, Plan, Recipe
 
-# Makes freshly augmented inputs from row numbers and the share of the training that is done.
-Inputs = Callable[[Tensor, float], Tensor]
+MOST_DRAWN = 40_000  # different digits from the pen; with augmentation, more would add little
+AUGMENTED_AT_ONCE = 512  # images: several batches in one call are cheaper, while they fit the cache
+LOOK_EVERY = 20  # steps between looks at the loss, each of which makes a GPU wait
 
 
 @dataclass(frozen=True)
-class Plan:
-    """How a network is trained."""
+class Job:
+    """One training."""
 
-    epochs: int
-    batch: int
-    rate: float  # AdamW's peak learning rate
-    decay: float  # weight decay
-    smoothing: float  # label smoothing
-    muon: float = 0.0  # Muon's peak learning rate for the convolutions; 0 leaves them to AdamW
-    one_cycle: bool = False  # the write-ups' schedule; else a linear decay
-    plain: bool = False  # take no fast path, as the write-ups' scripts
-    drop_last: bool = True  # skip each epoch's incomplete batch
-    bfloat16: bool = False  # use it where it is native; it pays in wide layers only
+    recipe: Recipe
+    digits: Digits
+    seed: int = 0
+    title: str = "training"
 
+    @property
+    def drawn_per_epoch(self) -> int:
+        return round(len(self.digits.labels) * self.recipe.pen / (1 - self.recipe.pen))
 
-def has_native_bfloat16(device: torch.device) -> bool:
-    """Elsewhere bfloat16 is emulated, and slower than float32."""
-    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    @property
+    def images_seen(self) -> int:
+        return self.recipe.plan.epochs * (len(self.digits.labels) + self.drawn_per_epoch)
 
 
-def fast_layout(device: torch.device) -> torch.memory_format:
-    """channels_last is faster on a CPU; on MPS it has given wrong BatchNorm gradients."""
-    return torch.channels_last if device.type == "cpu" else torch.contiguous_format
+def new_model(job: Job) -> Model:
+    """Untrained. A student's own code may draw from any of the three random number generators."""
+    random.seed(job.seed)
+    np.random.seed(job.seed % 2**32)
+    torch.manual_seed(job.seed)
+    return Model(job.recipe)
 
 
-def keep_freed_memory() -> None:
-    """Linux's allocator hands large blocks back after every step and pays to get them again."""
-    if platform.libc_ver()[0] == "glibc":
-        mallopt, trim_threshold, mmap_threshold = ctypes.CDLL(None).mallopt, -1, -3
-        mallopt(trim_threshold, 256 * 2**20)
-        mallopt(mmap_threshold, 32 * 2**20)
+def fit(model: Model, job: Job, device: torch.device, progress: np.ndarray) -> list[float]:
+    """Train the model's network, and return the learning curve.
+
+    `progress` is kept up to date with two numbers: the share that is done, and the loss.
+    """
+    plan, net = job.recipe.plan, model.network.to(device)
+    images, labels = prepare(model, job, device)
+    if plan.fast_paths:
+        use_fast_layout(net, images[:2])
+    bfloat16 = plan.bfloat16 and has_bfloat16(device)
+
+    steps = plan.epochs * len(epoch_rows(job, len(labels)))
+    optimisers = make_optimisers(net, plan, device, bfloat16)
+    schedules = [plan.schedule(optimiser, steps) for optimiser in optimisers]
+    batchnorms = {layer: layer.momentum for layer in net.modules() if is_batchnorm(layer)}
+    losses, curve = [], []
+
+    net.train()
+    with fast_paths(plan.fast_paths):
+        for step, (x, y) in enumerate(augmented_batches(job, images, labels)):
+            # BatchNorm should forget its arbitrary first statistics, or short runs end in them.
+            for layer, momentum in batchnorms.items() if step < 100 else ():
+                layer.momentum = max(momentum, 1 / (step + 1))
+
+            with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
+                loss = F.cross_entropy(net(x), y, label_smoothing=plan.label_smoothing)
+            loss.backward()
+            for optimiser, schedule in zip(optimisers, schedules, strict=True):
+                optimiser.step()
+                optimiser.zero_grad()
+                schedule.step()
+
+            losses.append(loss.detach())
+            if len(losses) == LOOK_EVERY or step + 1 == steps:
+                curve.append(torch.stack(losses).mean().item())
+                losses.clear()
+                progress[:] = (step + 1) / steps, curve[-1]
+                if not np.isfinite(curve[-1]):
+                    raise UserError(f"{job.title}: the loss turned NaN, so nothing was exported")
+    model.to("cpu")
+    return curve
 
 
-def settle_batchnorm(net: nn.Module, step: int) -> None:
-    """Make BatchNorm forget its arbitrary first statistics at once, or short runs end in them."""
-    for layer in net.modules():
-        if isinstance(layer, nn.BatchNorm2d):
-            layer.momentum = 1 / (step + 1)
+def is_batchnorm(layer: nn.Module) -> bool:
+    return isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d) and layer.momentum is not None
 
 
-def shuffled_batches(count: int, plan: Plan) -> list[Tensor]:
-    """One epoch's row numbers."""
-    batches = list(torch.randperm(count).split(plan.batch))
-    if plan.drop_last and count > plan.batch:
-        batches = batches[: count // plan.batch]
+def prepare(model: Model, job: Job, device: torch.device) -> tuple[Tensor, Tensor]:
+    """The job's digits and then the pen's, after the front end. It is fixed, so once is enough."""
+    digits = job.digits
+    if count := min(MOST_DRAWN, job.recipe.plan.epochs * job.drawn_per_epoch):
+        images, labels = draw_digits(count, job.seed, job.recipe.pen_styles)
+        digits = join([digits, Digits(images.repeat(digits.images.shape[1], 1), labels)])
+    images = in_chunks(model.front_end.to(device), digits.images, device)  # (N, C, 28, 28)
+    return images, torch.tensor(digits.labels, device=device)
+
+
+def make_optimisers(
+    net: nn.Module, plan: Plan, device: torch.device, bfloat16: bool
+) -> list[torch.optim.Optimizer]:
+    """Muon for the convolutions' filters, and AdamW for all else."""
+    filters, others = [], []
+    for weight in net.parameters():
+        if plan.muon_lr and weight.ndim == 4 and len(weight) > 1:
+            filters.append(weight)
+        else:
+            others.append(weight)
+
+    optimisers: list[torch.optim.Optimizer] = []
+    if filters:
+        dtype = torch.bfloat16 if bfloat16 else torch.float32
+        optimisers += [Muon(filters, lr=plan.muon_lr, weight_decay=plan.weight_decay, dtype=dtype)]
+    if others:
+        # The fused kernel pairs weights and gradients by their place in memory, so it is kept from
+        # channels_last filters.
+        fused = plan.fast_paths and device.type != "mps" and all(w.ndim < 4 for w in others)
+        adam = torch.optim.AdamW(others, plan.lr, weight_decay=plan.weight_decay, fused=fused)
+        optimisers += [adam]
+    return optimisers
+
+
+def epoch_rows(job: Job, count: int) -> list[Tensor]:
+    """One epoch's batches, as row numbers: all of the job's own digits, and some of the pen's."""
+    plan, own = job.recipe.plan, len(job.digits.labels)
+    rows = torch.cat([torch.arange(own), own + torch.randperm(count - own)[: job.drawn_per_epoch]])
+    batches = list(rows[torch.randperm(len(rows))].split(plan.batch))
+    if plan.drop_last and len(rows) > plan.batch:
+        batches = batches[: len(rows) // plan.batch]
     if len(batches[-1]) == 1:  # BatchNorm needs two values
         batches[-1] = batches[-1].repeat(2)
     return batches
 
 
-def augmented_batches(
-    inputs: Inputs, labels: Tensor, plan: Plan
-) -> Iterator[tuple[Tensor, Tensor]]:
-    """All epochs' batches. Augmenting several at once is cheaper, while they fit in the cache."""
-    together = 1 if plan.plain else max(1, 512 // plan.batch)
+def augmented_batches(job: Job, images: Tensor, labels: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+    """All epochs' batches."""
+    plan, augment = job.recipe.plan, job.recipe.augment
+    together = max(1, AUGMENTED_AT_ONCE // plan.batch) if plan.fast_paths else 1
     for epoch in range(plan.epochs):
-        batches = shuffled_batches(len(labels), plan)
+        batches = epoch_rows(job, len(labels))
         for first in range(0, len(batches), together):
             rows = torch.cat(batches[first : first + together]).to(labels.device)
-            images = inputs(rows, (epoch + first / len(batches)) / plan.epochs)
-            yield from zip(images.split(plan.batch), labels[rows].split(plan.batch), strict=True)
+            x, y = images.index_select(0, rows), labels[rows]
+            if augment and plan.fade:
+                x = augment_some(augment, x, done=(epoch + first / len(batches)) / plan.epochs)
+            elif augment:
+                x = augment(x)
+            yield from zip(x.split(plan.batch), y.split(plan.batch), strict=True)
 
 
-def fit(net: nn.Module, inputs: Inputs, labels: Tensor, plan: Plan, title: str) -> None:
-    """Train `net` on the labels' device."""
-    device = labels.device
-    if not plan.plain:
-        keep_freed_memory()
-    layout = torch.contiguous_format if plan.plain else fast_layout(device)
-    half = plan.bfloat16 and has_native_bfloat16(device)
-    net.to(device, memory_format=layout).train()  # type: ignore[call-overload]
+def augment_some(augment: Callable[[Tensor], Tensor], images: Tensor, done: float) -> Tensor:
+    """All images until half of the training is done, then fewer: three in ten at the end."""
+    share = np.interp(done, [0.5, 1], [1, 0.3])
+    chosen = torch.randperm(len(images), device=images.device)[: int(np.ceil(share * len(images)))]
+    images[chosen] = augment(images[chosen])
+    return images
 
-    filters: list[Tensor] = [w for w in net.parameters() if plan.muon and w.ndim == 4]
-    others: list[Tensor] = [w for w in net.parameters() if not (plan.muon and w.ndim == 4)]
-    muon = Muon(filters, plan.muon, plan.decay, half)
-    adam = AdamW(others, plan.rate, plan.decay, fused=not plan.plain and device.type == "cpu")
-    schedule = one_cycle if plan.one_cycle else linear_decay
-    steps = plan.epochs * len(shuffled_batches(len(labels), plan))
 
-    batches = augmented_batches(inputs, labels, plan)
-    with tqdm(batches, title, steps, leave=False, unit="step", disable=None) as bar:
-        for step, (x, y) in enumerate(bar):
-            if step < 10 and not plan.plain:
-                settle_batchnorm(net, step)
-            with torch.autocast("cpu", torch.bfloat16, enabled=half):
-                logits = net(x.contiguous(memory_format=layout))
-                loss = F.cross_entropy(logits, y, label_smoothing=plan.smoothing)
-            # Looking at the loss makes a GPU wait, and a NaN never heals, so look now and then.
-            if (steps - 1 - step) % 20 == 0 and not loss.isfinite():
-                raise UserError(f"{title}: the loss turned NaN, so the model was not exported")
-            loss.backward()
-            muon.step(*schedule(step, steps))
-            adam.step(*schedule(step, steps))
-    net.eval()
+def finish(model: Model, recipe: Recipe, images: np.ndarray) -> Model:
+    """Make a trained model ready to predict. A few `images` show that nothing changes."""
+    model.eval()
+    if recipe.fold_batchnorm:
+        model.network = fold_batchnorm(model.network, in_chunks(model.front_end, images[:8]))
+    return model

@@ -1,4 +1,4 @@
-"""MiNISTer's output files: the Kattis program and the tables with a row for each slip."""
+"""The Kattis program, and whether it is fit to upload."""
 
 import subprocess
 import sys
@@ -7,14 +7,17 @@ from pathlib import Path
 import numpy as np
 
 from digitkit.errors import UserError
-from digitkit.minister.slips import Slips
+from digitkit.minister.data import MinisterData
+from digitkit.minister.shift import Shift
 
-SOURCE_LIMIT = 128 * 1024  # bytes
+SLIPS = 10_000  # in the contest's file
+MOST_GUESSED = 10  # more unreadable slips than this mean that the file was misread or damaged
+LEAST_ACCURACY = 0.9  # a linear model does better
+PRACTICE_MARK = "# Practice slips (MNIST's test digits): not for submitting.\n"
 
 
 def program(digits: np.ndarray, practice: bool) -> str:
-    warning = "# Practice slips (MNIST's test digits): not for submitting.\n" if practice else ""
-    return f'{warning}print("{"".join(map(str, digits))}")\n'
+    return (PRACTICE_MARK if practice else "") + f'print("{"".join(map(str, digits))}")\n'
 
 
 def check_program(path: Path, count: int) -> None:
@@ -23,27 +26,22 @@ def check_program(path: Path, count: int) -> None:
     printed = subprocess.run(command, capture_output=True, text=True, check=False).stdout.strip()
     if len(printed) != count or not printed.isdecimal():
         raise UserError(f"{path}: prints {len(printed)} characters for {count} slips")
-    print(f"Checked: {path.name} prints {count} digits, one for each slip.")
-    if path.stat().st_size > SOURCE_LIMIT:
-        print("It is longer than Kattis's usual source limit of 128 KiB.")
 
 
-def table(slips: Slips, columns: dict[str, np.ndarray]) -> bytes:
-    """A CSV file with a row for each slip."""
-    import pandas as pd
-
-    frame = pd.DataFrame({"slip": np.arange(1, len(slips.images) + 1)} | columns)
-    if slips.names:  # an apostrophe stops a spreadsheet from running a name as a formula
-        frame.insert(1, "file", [f"'{n}" if n.lstrip()[0] in "=+-@" else n for n in slips.names])
-    if slips.labels is not None:
-        frame["label"] = slips.labels
-    text = frame.to_csv(index=False, lineterminator="\n")
-    # Excel reads UTF-8 only after a byte-order mark.
-    return text.encode("ascii" if text.isascii() else "utf-8-sig", errors="replace")
-
-
-def predictions(slips: Slips, probabilities: np.ndarray) -> bytes:
-    ranked = np.argsort(-probabilities, axis=1, kind="stable")
-    rounded = probabilities.astype(np.float64).round(6)
-    columns = {"digit": ranked[:, 0], "confidence": rounded.max(1), "runner_up": ranked[:, 1]}
-    return table(slips, columns | {f"p{digit}": rounded[:, digit] for digit in range(10)})
+def objections(data: MinisterData, accuracy: float, shift: Shift | None) -> list[str]:
+    """Why the program should not be uploaded."""
+    count, guessed = len(data.slips.images), len(data.slips.problems)
+    if not data.slips_file:
+        return ["it reads practice slips; put the contest's testdata.in into data/"]
+    reasons = []
+    if count != SLIPS:
+        reasons.append(f"it prints {count} digits, but Kattis expects 10 000")
+    elif data.slips.labels is not None:
+        reasons.append("these slips have labels, and the contest's have none")
+    elif shift and shift.differences:
+        reasons.append("the slips are unlike MNIST's digits; look at least_confident.png first")
+    if guessed > MOST_GUESSED:
+        reasons.append(f"{guessed} of its digits are guesses")
+    if accuracy < LEAST_ACCURACY:
+        reasons.append(f"the model reads only {accuracy:.0%} of MNIST's test digits")
+    return reasons

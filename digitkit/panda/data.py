@@ -1,126 +1,210 @@
 """Panda MNIST's data: the contest's files, wherever and however they lie, or the practice set."""
 
+import io
 import re
+import zipfile
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from digitkit.errors import UserError, reading
-from digitkit.files.formats import is_litter, read_npy, read_npz
+from digitkit.files.contest_files import DEPTH, TEST, TRAIN, Survey, kind_of, survey
+from digitkit.files.formats import read_npy, read_npz
 from digitkit.files.images import Digits, as_images, as_labels, check_size, fingerprint
+from digitkit.files.outputs import Output, zipped
 from digitkit.panda.practice import practice_set
+from digitkit.panda.subtasks import SUBTASKS
 
-SCANNERS = {1: 3, 2: 8}  # by subtask
-CHANNELS = {1: 1, 2: 3}
-SCANNER_NAMES = "plain inverted half-inverted Ishihara barcode braille Roman Arabic".split()
-TRAIN_NAMES, TEST_NAMES = r"train_data.*\.zip|subtask[12]", r"test_data[^.]*(\.npz)?"
+PRACTICE = "practice data"  # how its name begins, also in the comment of its zip files
+PRACTICE_NOTE = """# Panda MNIST: {name}
+
+These files have the contest's layout, but they are not the contest's data, and a score on them is
+not a contest score. `solution_panda.py --write-practice` drew them.
+
+Scanners 5 to 8 are drawn by code. Scanners 1 to 4 show digits from MNIST, by Yann LeCun, Corinna
+Cortes and Christopher Burges, under CC BY-SA 3.0 (https://creativecommons.org/licenses/by-sa/3.0/).
+These files are under the same licence.
+"""
+
+Arrays = dict[str, np.ndarray]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class PandaData:
     name: str
-    practice: bool
     train: dict[int, list[Digits]]  # by subtask, then by scanner
     test: dict[int, list[Digits]]  # empty without a test file or its labels
+    unused: tuple[str, ...] = ()  # files and arrays that the user may have meant to be used
 
     @property
+    def practice(self) -> bool:
+        return self.name.startswith(PRACTICE)
+
+    @property
+    def notes(self) -> list[str]:
+        return [f"Not used: {each}." for each in self.unused]
+
+    @cached_property
     def fingerprint(self) -> str:
         """Of both subtasks' training data, so that two separate runs can tell if they match."""
         return fingerprint(scanner for task in sorted(self.train) for scanner in self.train[task])
 
 
-def load_data(given: Path | None, train: list[int], test: list[int]) -> PandaData | None:
-    """Read the files for those subtasks. None only if the user gave no path and has no files."""
-    path = given or Path("data")
-    folder, levels = (path.parent, 1) if path.is_file() else (path, 4)
-    test_given = path.is_file() and path.name.startswith("test_data")
-    train_file = path if path.is_file() and not test_given else nearest(folder, TRAIN_NAMES, levels)
-    test_file = path if test_given else nearest(folder, TEST_NAMES, levels)
-    if not (given or train_file or test_file):
-        return None
-    if train and not train_file:
-        raise UserError(f"{path}: holds no training data (train_data.zip, or the folders in it)")
-    return PandaData(
-        name=" and ".join(str(file) for file in (train and train_file, test and test_file) if file),
-        practice=False,
-        train=read_train(train_file, train) if train_file and train else {},
-        test=read_test(test_file, test) if test_file and test else {},
-    )
+def load_data(
+    path: str | Path | None = None,
+    *,
+    train: Sequence[int] = (1, 2),
+    test: Sequence[int] = (1, 2),
+    look: str | None = None,
+    draw: int | None = None,
+) -> PandaData:
+    """The contest's files for those subtasks, from a folder or beside a file.
+
+    Without a path they are looked for in data/, and if that is empty, practice data is drawn.
+    """
+    files = find_files(Path(path or "data"))
+    if not (path or TRAIN in files.found or TEST in files.found):
+        files.refuse_unknown("train_data.zip or test_data.npz")
+        return practice_data(look or "plain", draw or 0, with_test=bool(test))
+    data = read_files(files, train, test)
+    if look or draw is not None:
+        raise UserError(f"--look and --draw choose practice data, but this run reads {data.name}")
+    return data
 
 
-def practice_data(look: str, draw: int, test: list[int]) -> PandaData:
-    known, unseen = practice_set(look, draw, max((SCANNERS[task] for task in test), default=0))
-
-    def for_task(scanners: list[Digits], task: int) -> list[Digits]:
-        chosen = scanners[: SCANNERS[task]]
-        return [Digits(as_images(x, "practice data", CHANNELS[task]), y) for x, y in chosen]
-
-    return PandaData(
-        name=f"practice data (look {look}, draw {draw})",
-        practice=True,
-        train={task: for_task(known, task) for task in SCANNERS},
-        test={task: for_task(unseen, task) for task in test},
-    )
+def find_files(path: Path) -> Survey:
+    if not path.is_file():
+        return survey(path, DEPTH)
+    beside = survey(path.parent, depth=1).found
+    found = {kind: paths for kind, paths in beside.items() if kind in (TRAIN, TEST)}
+    return Survey(path.parent, found | {TEST if kind_of(path) == TEST else TRAIN: [path]})
 
 
-def nearest(folder: Path, pattern: str, levels: int) -> Path | None:
-    """The least deeply nested file of that name. Folders subtask1 and 2 count as their parent."""
-    for depth in range(1, levels + 1):
-        found = {
-            path.parent if path.is_dir() else path
-            for path in folder.glob("/".join("*" * depth))
-            if re.fullmatch(pattern, path.name)
-            and path.is_dir() == path.name.startswith("subtask")
-            and not is_litter(str(path.relative_to(folder)))
-        }
-        # A zip beside its own unzipped folders is no rival to them.
-        choices = sorted([path for path in found if path.is_file()] or found)
-        if len(choices) > 1:
-            raise UserError(f"{folder}: holds both {choices[0]} and {choices[1]}; keep only one")
-        if choices:
-            return choices[0]
-    return None
+def read_files(files: Survey, train: Sequence[int], test: Sequence[int]) -> PandaData:
+    sources: list[Path] = []
+    unused = [files.unknown()] if files.unknown() else []
+    scanners: dict[str, dict[int, list[Digits]]] = {TRAIN: {}, TEST: {}}
+    for kind, tasks in [(TRAIN, train), (TEST, test)]:
+        found = files.read(kind, read_arrays, fingerprint_of) if tasks else None
+        if found:
+            path, arrays = found
+            sources.append(path)
+            scanners[kind], spare = sort_arrays(arrays, kind, tasks, path)
+            unused += [f"{', '.join(spare)} in {path.name}"] if spare else []
+    if train and not scanners[TRAIN]:
+        saw = f", and cannot place {files.unknown()}" if files.unknown() else ""
+        wanted = "train_data.zip, or the folders in it"
+        raise UserError(f"{files.folder}: holds no training data ({wanted}){saw}")
+
+    name = " and ".join(map(str, sources))
+    if drawn := next(filter(None, map(practice_name, sources)), None):
+        name = f"{drawn} in {name}"
+    return PandaData(name=name, train=scanners[TRAIN], test=scanners[TEST], unused=tuple(unused))
 
 
-def read_folder(folder: Path) -> dict[str, np.ndarray]:
-    arrays = {}
-    for path in folder.glob("subtask[12]/scanner*.npy"):
-        with reading(path), path.open("rb") as file:
-            check_size(path, size=path.stat().st_size)
-            arrays[f"{path.parent.name}/{path.stem}"] = read_npy(file, path)
-    return arrays
-
-
-def read_train(path: Path, tasks: list[int]) -> dict[int, list[Digits]]:
-    """Every subtask that is there, and at least those in `tasks`."""
-    arrays = read_folder(path) if path.is_dir() else read_npz(path)
-    named = {"/".join(re.split(r"[/\\]", name)[-2:]): array for name, array in arrays.items()}
+def read_arrays(path: Path) -> Arrays:
+    """Of a zip or its unzipped folder, by names such as subtask1/scanner1_X and scanner1."""
+    if path.is_dir():
+        arrays = {}
+        for file in [*path.glob("subtask*/scanner*.npy"), *path.glob("scanner*.npy")]:
+            with reading(file), file.open("rb") as stream:
+                check_size(file, size=file.stat().st_size)
+                arrays[str(file.relative_to(path).with_suffix(""))] = read_npy(stream, file)
+    else:
+        arrays = read_npz(path)
+    named = {}
+    for name, array in arrays.items():
+        *_, folder, stem = "", *re.split(r"[/\\]", name)
+        named[f"{folder}/{stem}" if folder.startswith("subtask") else stem] = array
     if len(named) < len(arrays):
-        raise UserError(f"{path}: holds more than one copy of the training data; keep only one")
+        raise UserError(f"{path}: holds more than one copy of the data; keep only one")
+    return named
+
+
+def fingerprint_of(arrays: Arrays) -> str:
+    return fingerprint([arrays[name]] for name in sorted(arrays))
+
+
+def array_names(kind: str, task: int) -> list[tuple[str, str]]:
+    """The names of each scanner's images and labels."""
+    numbers = range(1, SUBTASKS[task].scanners + 1)
+    if kind == TRAIN:
+        return [(f"subtask{task}/scanner{n}_X", f"subtask{task}/scanner{n}_y") for n in numbers]
+    return [(f"scanner{n}", f"scanner{n}_labels") for n in numbers]
+
+
+def sort_arrays(
+    arrays: Arrays, kind: str, tasks: Sequence[int], path: Path
+) -> tuple[dict[int, list[Digits]], list[str]]:
+    """The scanners of `tasks` and of any other whole subtask, and the arrays that have no place."""
+    names = {task: array_names(kind, task) for task in SUBTASKS}
+    known = {name for pairs in names.values() for pair in pairs for name in pair}
+    spare = sorted(set(arrays) - known)
+    if kind == TEST and "scanner1" in arrays and not any(y in arrays for _, y in names[2]):
+        return {}, spare
+
+    scanners: dict[int, list[Digits]] = {}
+    for task, pairs in names.items():
+        missing = [name for pair in pairs for name in pair if name not in arrays]
+        if missing and task in tasks:
+            raise UserError(f"{path}: {missing[0]}.npy is missing")
+        for x, y in [] if missing else pairs:
+            images = as_images(arrays[x], f"{path}: {x}", SUBTASKS[task].channels)
+            labels = as_labels(arrays[y], len(images), f"{path}: {y}")
+            scanners.setdefault(task, []).append(Digits(images, labels))
+    return scanners, spare
+
+
+def practice_data(look: str = "plain", draw: int = 0, *, with_test: bool = True) -> PandaData:
+    train, test = practice_set(look, draw, with_test)
+    name = f"{PRACTICE} (look {look}, draw {draw})"
+    return PandaData(name=name, train=by_subtask(train), test=by_subtask(test) if test else {})
+
+
+def by_subtask(scanners: Sequence[Digits]) -> dict[int, list[Digits]]:
     return {
-        task: read_scanners(named, f"subtask{task}/scanner", ("_X", "_y"), task, path)
-        for task in SCANNERS
-        if task in tasks or any(name.startswith(f"subtask{task}/") for name in named)
+        task: [Digits(as_images(x, PRACTICE, sub.channels), y) for x, y in scanners[: sub.scanners]]
+        for task, sub in SUBTASKS.items()
     }
 
 
-def read_test(path: Path, tasks: list[int]) -> dict[int, list[Digits]]:
-    arrays = read_npz(path)
-    if "scanner1" in arrays and not any(name.endswith("_labels") for name in arrays):
-        return {}
-    return {task: read_scanners(arrays, "scanner", ("", "_labels"), task, path) for task in tasks}
+def practice_name(path: Path) -> str | None:
+    """What `write_contest_files` wrote into the zip's comment, if it wrote this file."""
+    if path.is_dir():
+        return None
+    with zipfile.ZipFile(path) as archive:
+        comment = archive.comment.decode(errors="replace")
+    return comment if comment.startswith(PRACTICE) else None
 
 
-def read_scanners(
-    arrays: dict[str, np.ndarray], stem: str, endings: tuple[str, str], task: int, path: Path
-) -> list[Digits]:
-    scanners = []
-    for number in range(1, SCANNERS[task] + 1):
-        x, y = (f"{stem}{number}{ending}" for ending in endings)
-        for name in (x, y):
-            if name not in arrays:
-                raise UserError(f"{path}: {name}.npy is missing")
-        images = as_images(arrays[x], f"{path}: {x}", CHANNELS[task])
-        scanners.append(Digits(images, as_labels(arrays[y], len(images), f"{path}: {y}")))
-    return scanners
+def write_contest_files(folder: Path, data: PandaData) -> list[str]:
+    """Practice data as the contest's two files, with a note. Returns lines for the screen."""
+    for name in ("train_data.zip", "test_data.npz"):
+        with reading(folder / name):
+            if (folder / name).exists() and not practice_name(folder / name):
+                raise UserError(f"{folder / name}: is not practice data; choose another folder")
+
+    train, test = {}, {}
+    for task, scanners in data.train.items():
+        for (x, y), (images, labels) in zip(array_names(TRAIN, task), scanners, strict=True):
+            train |= {f"{x}.npy": npy(images), f"{y}.npy": npy(labels)}
+    for (x, y), (images, labels) in zip(array_names(TEST, 2), data.test[2], strict=True):
+        grey = (images == images[:, :1]).all()  # the contest's test file has one channel then
+        test |= {f"{x}.npy": npy(images[:, 0] if grey else images), f"{y}.npy": npy(labels)}
+    files = {
+        "train_data.zip": zipped(train, data.name, compress=True),
+        "test_data.npz": zipped(test, data.name, compress=True),
+        "practice.md": PRACTICE_NOTE.format(name=data.name).encode(),
+    }
+    with Output(folder, files) as out:
+        out.write(files)
+    return [f"Data: {data.name}", *out.summary()]
+
+
+def npy(array: np.ndarray) -> bytes:
+    buffer = io.BytesIO()
+    np.save(buffer, array)
+    return buffer.getvalue()

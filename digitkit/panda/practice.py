@@ -18,9 +18,10 @@ TRAIN, TEST = 500, 2000  # images a scanner
 RED_GREEN = ("e8734f 8fa65f", "7fa565 e8895f", "e8607a b5a560", "d9566b 8a8580")
 BLUE_YELLOW = ("5b7fd0 d0c060", "d8c050 7a8fc8", "9a68b8 62a8a0", "4fa0a8 c88f78")
 PASTEL = ("e09a70 a8bc88", "88b0d0 d8a8a0", "b890c8 b8c078", "70b090 c0a0b8")
+AUTUMN = ("c85a30 b0a040", "6a8f3c c08850", "d8a030 907060", "a04858 788858")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Look:
     seam_anywhere: bool = False  # else scanner 3 inverts the left or the right half
     noise: float = 0.0  # standard deviation, on every scanner
@@ -33,6 +34,9 @@ class Look:
     embossed: bool = False  # braille
     shaded: bool = False  # paper
     ruled: bool = False
+    soft: float = 0.0  # the share of each pixel that smears into its four neighbours
+    dust: float = 0.0  # the share of pixels that turn black or white
+    gamma: float = 1.0  # the brightness is raised to this power
 
 
 LOOKS = {
@@ -42,10 +46,14 @@ LOOKS = {
     "ruled": Look(
         seam_anywhere=True, noise=0.02, backdrop=None, dot=1.5, embossed=True, ruled=True
     ),
-    # No design choice has seen this look. Keep it so: it stands for the real scanners.
     "held-out": Look(
         seam_anywhere=True, noise=0.035, contrast=0.55, negatives=1.0, palettes=PASTEL,
         backdrop=0.85, dot=1.3, margins=False, embossed=True, shaded=True, ruled=True,
+    ),
+    # No design choice has seen this look. Keep it so: it stands for the real scanners.
+    "unseen": Look(
+        seam_anywhere=True, noise=0.025, contrast=0.7, negatives=0.25, palettes=AUTUMN,
+        backdrop=0.3, dot=1.7, shaded=True, soft=0.4, dust=0.004, gamma=1.5,
     ),
 }  # fmt: skip
 
@@ -119,6 +127,14 @@ def scan(scanner: int, digits: Digits, look: Look, rng: Generator) -> Digits:
 
     if scanner != 4:
         images = np.where(each(rng, 0, 1, len(ink)) < look.negatives, 1 - images, images)
+    if look.soft:
+        neighbours = [np.roll(images, step, axis) for step in (1, -1) for axis in (2, 3)]
+        images = (1 - look.soft) * images + look.soft * np.mean(neighbours, 0)
+    if look.gamma != 1:
+        images = images.clip(0) ** look.gamma
+    if look.dust:
+        specks = rng.random(ink.shape) < look.dust
+        images = np.where(specks, rng.integers(0, 2, ink.shape), images)
     contrast = each(rng, look.contrast, 1, len(ink))
     images = images * contrast + (1 - contrast) * each(rng, 0.2, 0.8, len(ink))
     if look.noise:
@@ -127,21 +143,22 @@ def scan(scanner: int, digits: Digits, look: Look, rng: Generator) -> Digits:
 
 
 def draw_scanners(
-    source: Digits, count: int, shared: bool, scanners: int, look: Look, rng: Generator
+    source: Digits, count: int, look: Look, rng: Generator, *, shared: bool
 ) -> list[Digits]:
-    """The first few scanners. With `shared`, scanners 1 to 3 show the same digits."""
+    """All eight scanners. With `shared`, scanners 1 to 3 show the same digits."""
     order = rng.permutation(len(source.labels))
+    # Which `count` digits of the order each scanner takes. Scanners 5 to 8 use only their labels.
     places = [0, 0, 0, 1, 2, 3, 4, 5] if shared else [0, 1, 2, 3, 4, 0, 1, 2]
     return [
         scan(scanner, source.take(order[place * count :][:count]), look, rng)
-        for scanner, place in enumerate(places[:scanners], 1)
+        for scanner, place in enumerate(places, 1)
     ]
 
 
-def practice_set(look: str, draw: int, test_scanners: int = 8) -> tuple[list[Digits], list[Digits]]:
+def practice_set(look: str, draw: int, with_test: bool = True) -> tuple[list[Digits], list[Digits]]:
     """Training and test scanners. Their digits come from MNIST's training and test set."""
     rng = np.random.default_rng(draw)
-    return (
-        draw_scanners(load_mnist("train"), TRAIN, True, 8, LOOKS[look], rng),
-        draw_scanners(load_mnist("test"), TEST, False, test_scanners, LOOKS[look], rng),
-    )
+    train = draw_scanners(load_mnist("train"), TRAIN, LOOKS[look], rng, shared=True)
+    if not with_test:
+        return train, []
+    return train, draw_scanners(load_mnist("test"), TEST, LOOKS[look], rng, shared=False)
