@@ -15,6 +15,8 @@ from digitkit.errors import UserError
 
 MAX_IMAGES = 500_000
 MAX_BYTES = 2**30  # of one file, once unpacked
+UNIT_WHITE = 1.01  # where white is 1, resizing can leave it a little above
+SLICE = 1000  # images that are converted at once, so that a large file is never copied whole
 
 
 class Digits(NamedTuple):
@@ -51,17 +53,16 @@ def check_size(name: object, *, size: int = 0, images: int = 0) -> None:
         raise UserError(f"{name}: too large: over the limit of {MAX_IMAGES} images; split it")
 
 
-def is_unit_scale(array: np.ndarray) -> bool:
-    """Whether white is 1 and not 255. Resizing can leave it a little above."""
-    return bool(0 < array.max() <= 1.01)
-
-
-def as_images(array: np.ndarray, name: object, channels: int | None = None) -> np.ndarray:
-    """Check an array of any usual layout and scale, and bring it to the one form."""
+def check_numbers(array: np.ndarray, name: object) -> None:
     if array.dtype.kind not in "buif":
         raise UserError(f"{name}: holds values of type {array.dtype}, not numbers")
     if array.size == 0:
         raise UserError(f"{name}: holds no images")
+
+
+def as_images(array: np.ndarray, name: object, channels: int | None = None) -> np.ndarray:
+    """Check an array of any usual layout and scale, and bring it to the one form."""
+    check_numbers(array, name)
     shape = array.shape
     if shape in [(28, 28), (784,)] or shape[1:] in [(784,), (28, 28)]:
         array = array.reshape(-1, 1, 28, 28)
@@ -82,28 +83,66 @@ def as_images(array: np.ndarray, name: object, channels: int | None = None) -> n
 
 
 def to_bytes(array: np.ndarray, name: object) -> np.ndarray:
-    """Scale and round, a slice at a time, so that a large file is never copied whole."""
-    images = np.empty(array.shape, np.uint8)
-    tops = np.empty(len(array))
-    for start in range(0, len(array), 1000):
-        part = array[start : start + 1000].astype(np.float32)
-        if not (part.min() >= 0 and part.max() <= 255):  # NaN fails this too
-            index, channel, row, column = np.argwhere(~((part >= 0) & (part <= 255)))[0]
+    """Round values from 0 to 255, or scale them from 0 to 1. Any others are refused."""
+    check_range(array, 0, 255, name)
+    check_one_scale(array, name)
+    return rescale(array, 0, 1 if array.max() <= UNIT_WHITE else 255)
+
+
+def check_range(images: np.ndarray, low: float, high: float, name: object) -> None:
+    """Refuse the first value that is not from `low` to `high`, by its place. NaN never is."""
+    if low <= float(images.min()) and float(images.max()) <= high:
+        return
+    for index, image in enumerate(images):
+        values = image.astype(float)
+        for place in np.argwhere(~((values >= low) & (values <= high))):
+            row, column = place[-2:] + 1
             raise UserError(
-                f"{name}: image {start + index + 1}, row {row + 1}, column {column + 1}: "
-                f"the value {part[index, channel, row, column]:g} is outside the range 0 to 255"
+                f"{name}: image {index + 1}, row {row}, column {column}: "
+                f"the value {values[tuple(place)]:g} is outside the range 0 to 255"
             )
-        tops[start : start + 1000] = top = part.max((1, 2, 3))
-        if array.dtype.kind == "f":
-            part[top <= 1.01] *= 255
-        images[start : start + 1000] = np.rint(part.clip(max=255))
-    unit, full = (tops > 0) & (tops <= 1.01), tops > 1.01
-    if array.dtype.kind == "f" and unit.any() and full.any():
+
+
+def check_one_scale(images: np.ndarray, name: object, bright: float = UNIT_WHITE) -> None:
+    """Refuse floats that stay within 0 to 1 in one image, and exceed `bright` in another."""
+    if images.dtype.kind != "f":
+        return
+    tops = images.max(axis=tuple(range(1, images.ndim)))
+    unit, full = (tops > 0) & (tops <= UNIT_WHITE), tops > bright
+    if unit.any() and full.any():
         raise UserError(
             f"{name}: mixed scales: image {unit.argmax() + 1} stays within 0 to 1, "
             f"but image {full.argmax() + 1} reaches {tops[full][0]:g}"
         )
+
+
+def rescale(array: np.ndarray, black: float, white: float) -> np.ndarray:
+    """Bytes, with `black` at 0 and `white` at 255."""
+    if array.dtype == np.uint8 and (black, white) == (0, 255):
+        return array
+    images = np.empty(array.shape, np.uint8)
+    for start in range(0, len(array), SLICE):
+        part = (array[start : start + SLICE].astype(np.float32) - black) * (255 / (white - black))
+        images[start : start + SLICE] = np.rint(part.clip(0, 255))
     return images
+
+
+def value_range(array: np.ndarray) -> tuple[float, float]:
+    """Black and white: those of a usual scale if the values fill half of it, else their own."""
+    low, high = float(array.min()), float(array.max())
+    if low == high:
+        return 0, 255
+    if low <= -0.5 or low < -0.01 * high:  # more than a rounding error
+        return low, high
+    for white in (1, 255, 65535):
+        if white / 2 < high <= white * UNIT_WHITE:
+            return 0, white
+    return 0, high
+
+
+def stretch_to_bytes(array: np.ndarray) -> np.ndarray:
+    """Bytes from finite values of any range."""
+    return rescale(array, *value_range(array))
 
 
 def as_labels(array: np.ndarray, count: int, name: object) -> np.ndarray:
@@ -113,5 +152,6 @@ def as_labels(array: np.ndarray, count: int, name: object) -> np.ndarray:
     wrong = ~np.isin(labels, np.arange(10))
     if wrong.any():
         place = wrong.argmax()
-        raise UserError(f"{name}: label {place + 1} is {labels[place]}, not a digit from 0 to 9")
+        label = str(labels[place]).removesuffix(".0")
+        raise UserError(f"{name}: label {place + 1} is {label}, not a digit from 0 to 9")
     return labels.astype(np.int64)
