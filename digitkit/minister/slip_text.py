@@ -1,173 +1,183 @@
-"""Slips as text: Kattis's stream of numbers in any layout, or a CSV table with a slip a row."""
+"""Slips as text: JSON, a table with a slip a row, or a stream of numbers in any layout."""
 
-import csv
 import io
+import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import numpy as np
 
 from digitkit.errors import UserError
 from digitkit.files.images import check_size
+from digitkit.minister.slip_arrays import (
+    CLEARLY_SMOOTHER,
+    COLUMNS_NOTE,
+    MIN_SIDE,
+    PICTURE_LIKE,
+    RawSlips,
+    choose_arrays,
+    is_slip_a_column,
+    smoothness,
+)
+from digitkit.minister.slip_table import (
+    LONGEST_ROW,
+    Block,
+    check_number,
+    compact,
+    find_layout,
+    has_decimal_commas,
+    is_data,
+    read_table,
+)
 
-BLOCK = 2**22  # characters parsed at once
-LABEL_NAMES = {"label", "labels", "class", "digit", "digits", "target", "targets", "y"}
-INDEX_NAMES = {"", "id", "imageid", "index", "unnamed: 0"}
-
-
-def read_text(path: Path) -> tuple[np.ndarray, np.ndarray | None, bool]:
-    """Returns the pixels as (N, 784), the labels if there are any, and whether it is a table."""
-    with path.open(encoding="utf-8-sig") as file:
-        start = file.read(BLOCK // 8)
-        gaps = find_gaps(start, path)
-        marks = bytes.maketrans(f',"{gaps}'.encode(), b".\n" + b"\n" * len(gaps))
-        lines = [(n, line) for n, line in enumerate(start.split("\n"), 1) if words(line, marks)]
-        if not lines:
-            raise UserError(f"{path}: the file is empty")
-        header = header_names(lines[0][1], gaps)
-        widths = {len(words(line, marks)) for _, line in lines[:2]}
-        is_csv = path.suffix.lower() == ".csv"
-        even_rows = widths in ({785}, {786}) and (is_csv or len(lines) > 1)
-        width = len(header) if header else widths.pop() if even_rows else 0  # 0: not a table
-        skip = lines[0][0] if header else 0
-        file.seek(0)
-        for _ in range(skip):
-            file.readline()
-        parts = blocks(file, path, marks, width, skip + 1)
-        if width:
-            return *read_table(parts, path, header, width), True
-        return read_stream(parts, path), None, is_csv
-
-
-def find_gaps(start: str, path: Path) -> str:
-    """The characters that separate numbers. A comma is not one where it is the decimal mark."""
-    if re.search(r'"\d+,\d+",', start):
-        raise UserError(f"{path}: commas are both separators and decimal marks; save it with ';'")
-    decimal = re.search(r'\d,\d+[; \t"]+\d', start) and not re.search(r"\d,\d+,", start)
-    return ";\t " if decimal else ",;\t "
+BLOCK = 2**20  # characters parsed at once
+LONGEST_NUMBER = 50  # characters
+MAX_SIDE = 128  # pixels: the largest slips that a stream is searched for
+GAPS = ' \t;|"[]()'  # what stands between the numbers of a stream, and the comma
+COMMENT = re.compile(r"(#(?![A-Z]+[/!?])|//|```).*")  # but not a spreadsheet's #DIV/0! or #N/A
+COMMENT_LINE = re.compile(rf"^[ \t]*{COMMENT.pattern}", re.MULTILINE)
+# What NumPy and PyTorch print around their numbers: array(, np.uint8(, dtype=uint8 and so on.
+PRINTED = re.compile(r"shape=\(.*?\)|(dtype|device)=[\w.':]+|\b[a-z][\w.]*\(")
 
 
-def words(text: str, marks: bytes) -> list[bytes]:
-    return text.encode().translate(marks).split()
+def read_text(file: TextIO, path: Path) -> RawSlips:
+    blocks = text_blocks(file, path)
+    start = next(blocks, Block(text="", line=1)).text.removeprefix("\ufeff")
+    if not start.strip():
+        raise UserError(f"{path}: the file is empty")
+    if re.match(r'[\s\[]*\{\s*"', COMMENT_LINE.sub("", start[:10_000])):
+        text = start + "".join(block.text for block in blocks)
+        return read_json(COMMENT_LINE.sub("", text), path)
+
+    lines = start.split("\n")
+    layout = find_layout(lines, path)
+    skip = layout.skip if layout else title_lines(lines)
+    body = Block(text="\n".join(lines[skip:]), line=skip + 1)
+    if layout:
+        return read_table(chain([body], blocks), layout, path)
+    decimal_commas = has_decimal_commas(COMMENT.sub("", body.text[: LONGEST_ROW // 2]))
+    return fold_stream(read_stream(chain([body], blocks), decimal_commas, path), path)
 
 
-def header_names(line: str, delimiters: str) -> list[str] | None:
-    """The column names, if the line is a table's header."""
-    cells = next(csv.reader([line[:100_000].strip(" ")], delimiter=max(delimiters, key=line.count)))
-    names = [cell.strip().lower() for cell in cells]
-    while names and not names[-1]:
-        names.pop()
-    if not 784 <= len(names) <= 790:
-        return None
-    worded = sum(not re.fullmatch(r"[-+\d.,e]*", name) for name in names)
-    numbered = {str(number) for number in range(1, 784)} <= set(names)  # as pandas names columns
-    return names if worded >= 784 or numbered else None
+def text_blocks(file: TextIO, path: Path) -> Iterator[Block]:
+    """The text in blocks that end with a line or, where lines are very long, with a number."""
+    line, size = 1, 0
+    while text := file.read(BLOCK) + file.readline(LONGEST_ROW):
+        for ends in (f"\n{GAPS}", f"\n{GAPS},"):  # a comma last: it may be a decimal mark
+            for _ in range(LONGEST_NUMBER):
+                if text[-1] not in ends:
+                    text += file.read(1)
+        size += len(text)
+        check_size(path, size=size)
+        yield Block(text=text, line=line)
+        line += text.count("\n")
 
 
-def blocks(file: TextIO, path: Path, marks: bytes, width: int, line: int) -> Iterator[np.ndarray]:
-    """The file's numbers, a block at a time. With a `width`, every line must hold that many."""
+def read_json(text: str, path: Path) -> RawSlips:
+    """An object of named arrays, or one object for each slip, in a list or a line each."""
+    import pandas as pd
+
+    content: Any
+    if re.search(r"\}\s*\n\s*\{", text):
+        content = [json.loads(line) for line in text.splitlines() if line.strip()]
+    else:
+        content = json.loads(text)
+    first = content[0] if isinstance(content, list) else content
+    if len(first) >= MIN_SIDE**2:  # a key for each pixel, as pandas writes a table
+        return read_text(io.StringIO(pd.DataFrame(content).to_csv(index=False)), path)
+    if isinstance(content, list):
+        content = {key: [record.get(key) for record in content] for key in first}
+    arrays = {}
+    for key, value in content.items():
+        try:
+            arrays[key] = np.array(value, np.float32)
+        except (TypeError, ValueError):
+            if isinstance(value, list) and value and isinstance(value[0], list):
+                raise UserError(
+                    f"{path}: {key!r} must hold numbers, in rows of one length"
+                ) from None
+            arrays[key] = np.array(value if isinstance(value, list) else [], str)
+    return choose_arrays(arrays, path)
+
+
+def only_numbers(text: str) -> str:
+    return PRINTED.sub("", COMMENT.sub("", text))
+
+
+def words(line: str) -> list[str]:
+    return re.findall(rf"[^\s,{re.escape(GAPS)}]+", only_numbers(line))
+
+
+def title_lines(lines: list[str]) -> int:
+    """How many lines stand above a stream's first numbers."""
+    return next((index for index, line in enumerate(lines) if is_data(words(line[:2000]))), 0)
+
+
+def read_stream(blocks: Iterable[Block], decimal_commas: bool, path: Path) -> list[np.ndarray]:
+    """The numbers of each block. With one on each line, any layout is a table of one column."""
     import pyarrow
     import pyarrow.csv
 
+    comma = "." if decimal_commas else "\n"
+    one_a_line = bytes.maketrans(f",{GAPS}".encode(), (comma + "\n" * len(GAPS)).encode())
     names = pyarrow.csv.ReadOptions(column_names=["value"])
     types = pyarrow.csv.ConvertOptions(column_types={"value": pyarrow.float32()}, null_values=[])
-    count = 0
-    while text := file.read(BLOCK) + file.readline(BLOCK):
-        for _ in range(100):  # finish the last number of a very long line
-            if words(text[-1], marks):
-                text += file.read(1)
-        try:  # with a number on each line, any layout is a CSV file of one column
-            column = io.BytesIO(text.encode().translate(marks) + b"\n")
+    parts: list[np.ndarray] = []
+    for block in blocks:
+        text = block.text
+        if any(mark in text for mark in "#/`(="):  # these are rare, and slow to remove
+            text = only_numbers(text)
+        column = io.BytesIO(text.encode().translate(one_a_line) + b"\n")
+        try:
             values = pyarrow.csv.read_csv(column, names, convert_options=types)[0].to_numpy()
         except pyarrow.ArrowInvalid:
-            check_lines(text, path, marks, width, line)
+            check_lines(block, path)
             raise
-        if width and len(values) != width * len(text.strip("\n").split("\n")):
-            check_lines(text, path, marks, width, line)
-        line += text.count("\n")
-        count += len(values)
-        check_size(path, images=count // (width or 784))
-        if len(values):
-            yield values
+        if not parts:  # the first number may be a count, too large to be made compact
+            parts.append(values[:1])
+            values = values[1:]
+        parts.append(compact(values))
+        check_size(path, images=sum(map(len, parts)) // 784)
+    return parts
 
 
-def check_lines(text: str, path: Path, marks: bytes, width: int, first: int) -> None:
+def check_lines(block: Block, path: Path) -> None:
     """The slow way through a block, to name the place of a fault."""
-    for number, line in enumerate(text.split("\n"), first):
-        cells = words(line, marks)
-        for cell in dict.fromkeys(cells):
-            if not re.fullmatch(rb"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", cell):
-                raise UserError(f"{path}: line {number}: {cell.decode()[:30]!r} is not a number")
-        if width and len(cells) not in (0, width):
-            raise UserError(f"{path}: line {number}: {len(cells)} values, but rows have {width}")
+    for number, line in enumerate(block.text.split("\n"), block.line):
+        for word in dict.fromkeys(words(line)):
+            if word == "...":
+                raise UserError(f"{path}: line {number}: '...' stands for values left out in print")
+            check_number(word, f"{path}: line {number}")
 
 
-def compact(values: np.ndarray) -> np.ndarray:
-    """Bytes if that loses nothing; else float16, which still tells 256 greys apart."""
-    with np.errstate(invalid="ignore", over="ignore"):
-        whole = values.astype(np.uint8)
-        return whole if (whole == values).all() else values.astype(np.float16)
+def fold_stream(parts: list[np.ndarray], path: Path) -> RawSlips:
+    """Kattis's slips of 28 x 28, unless the numbers clearly make pictures in another way."""
+    first, *rest = parts
+    total = sum(map(len, parts))
+    if total == 0:
+        raise UserError(f"{path}: holds no numbers")
+    count, spare = divmod(total, 784)
+    if spare == 1 and first[0] == count > 0:  # a leading count
+        return RawSlips(pixels=np.concatenate(rest).reshape(count, 28, 28))
+    values = np.concatenate([compact(first), *rest])
+    if not spare and is_slip_a_column(values.reshape(784, count)):
+        columns = values.reshape(784, count).T
+        return RawSlips(pixels=columns.reshape(count, 28, 28), notes=(COLUMNS_NOTE,))
 
-
-def read_stream(parts: Iterator[np.ndarray], path: Path) -> np.ndarray:
-    start = next(parts)
-    first, rest = start[:1], [compact(start[1:]), *map(compact, parts)]
-    count, spare = divmod(1 + sum(map(len, rest)), 784)
-    if spare == 1 and first[0] == count:  # a leading count
-        return np.concatenate(rest).reshape(count, 784)
-    if spare == 1 and first[0]:
+    usual = smoothness(values[: count * 784].reshape(count, 28, 28)) if count else 0
+    sides = [side for side in range(MIN_SIDE, MAX_SIDE + 1) if total % side**2 == 0]
+    folds = {side: smoothness(values.reshape(-1, side, side)[:50]) for side in sides}
+    best = max(folds, key=lambda side: folds[side], default=None)
+    if best and folds[best] > max(usual + CLEARLY_SMOOTHER, PICTURE_LIKE):
+        return RawSlips(pixels=values.reshape(-1, best, best))
+    if spare == 1 and first[0] and count:
         raise UserError(f"{path}: begins with the count {first[0]:g}, but holds {count} slips")
     if spare:
         raise UserError(
-            f"{path}: {count * 784 + spare} values are not whole images: "
+            f"{path}: {total} values are not whole images: "
             f"slip {count + 1} has {spare} of its 784 values"
         )
-    return np.concatenate([compact(first), *rest]).reshape(count, 784)
-
-
-def read_table(
-    parts: Iterator[np.ndarray], path: Path, header: list[str] | None, width: int
-) -> tuple[np.ndarray, np.ndarray | None]:
-    pixels: list[np.ndarray] = []
-    labels: list[np.ndarray] = []
-    for values in parts:
-        rows = values.reshape(-1, width)
-        if not pixels:
-            columns, label = find_columns(rows, path, header)
-        pixels.append(compact(rows.take(columns, axis=1)))
-        if label is not None:
-            labels.append(rows[:, label].copy())
-    if not pixels:
-        raise UserError(f"{path}: holds a header but no slips")
-    return np.concatenate(pixels), np.concatenate(labels) if labels else None
-
-
-def find_columns(
-    rows: np.ndarray, path: Path, header: list[str] | None
-) -> tuple[list[int], int | None]:
-    """Which columns are pixels, and which is the label: by their names, else by their values."""
-    names = header or ["?"] * rows.shape[1]
-    label = next((column for column, name in enumerate(names) if name in LABEL_NAMES), None)
-    columns = [column for column, name in enumerate(names) if name not in LABEL_NAMES | INDEX_NAMES]
-    leading = rows[:, columns[0]]
-    counts_up = leading.max() > 9 and (np.diff(leading) > 0).all()
-    if len(columns) == 786 or (len(columns) == 785 and counts_up):
-        columns = columns[1:]  # row numbers
-    if len(columns) == 785 and label is None:
-        # A label is a digit; a corner pixel may be one too, but then equals the pixel beside it.
-        ends = [(columns[0], columns[1]), (columns[-1], columns[-2])]
-        digits = [(end, beside) for end, beside in ends if np.isin(rows[:, end], range(10)).all()]
-        unlike = [end for end, beside in digits if (rows[:, end] != rows[:, beside]).any()]
-        if len(unlike) == 1 or (len(digits) == 2 and not unlike):
-            label = (unlike or columns)[0]
-            columns.remove(label)
-    if len(columns) != 784:
-        raise UserError(
-            f"{path}: has {len(columns)} columns that could be pixels, not 784; "
-            "a header must name any other column 'label' or 'id'"
-        )
-    # Where the names number the pixels, as pixel17 or 3x12 do, that is their order.
-    places = {column: tuple(map(int, re.findall(r"\d+", names[column]))) for column in columns}
-    return sorted(columns, key=places.__getitem__), label
+    return RawSlips(pixels=values.reshape(count, 28, 28))

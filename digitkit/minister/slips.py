@@ -1,95 +1,126 @@
 """Read MiNISTer's slips from whatever file or folder the user has."""
 
+import zipfile
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO
 
+import filetype
 import numpy as np
 
 from digitkit.errors import UserError, reading
 from digitkit.files import formats
-from digitkit.files.images import as_images, as_labels, check_size, is_unit_scale
-from digitkit.minister.slip_text import LABEL_NAMES, read_text
+from digitkit.files.images import MAX_BYTES, check_size
+from digitkit.files.picture_files import is_picture_name
+from digitkit.files.unpacking import as_text, kind_of, peek, unpacked, zip_members
+from digitkit.minister import pictures
+from digitkit.minister.mnist_form import Formed, to_mnist_form, turn_upright
+from digitkit.minister.slip_arrays import (
+    RawSlips,
+    as_bytes,
+    as_greys,
+    as_slip_labels,
+    choose_arrays,
+)
+from digitkit.minister.slip_text import read_text
 
-KATTIS_SLIPS = 10_000
-PICTURES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".heic"}
+UNREAD_KINDS = {
+    "xlsx": "save it as CSV",
+    "xls": "save it as CSV",
+    "ods": "save it as CSV",
+    "pdf": "save each digit as a picture",
+    "tar": "unpack it first",
+    "7z": "unpack it first",
+    "rar": "unpack it first",
+    "zst": "unpack it first",
+}
 
 
-class Slips(NamedTuple):
-    images: np.ndarray
-    labels: np.ndarray | None
-    notes: list[str]  # what the user should know about how they were read
-    names: list[str] | None = None  # the pictures' file names
+@dataclass(frozen=True, kw_only=True)
+class Slips:
+    images: np.ndarray  # uint8 (N, 1, 28, 28), in MNIST's form
+    labels: np.ndarray | None = None  # int64 (N,), -1 for a slip without one; None if all are
+    notes: tuple[str, ...] = ()  # what the user should know about how they were read
+    names: tuple[str, ...] | None = None  # the pictures' paths, relative to their folder
+    problems: dict[int, str] = field(default_factory=dict)  # why no digit can be given, by row
 
 
-def read_slips(path: Path) -> Slips:
+def read_slips(path: str | Path) -> Slips:
+    path = Path(path)
     with reading(path):
-        if path.is_dir() or path.suffix.lower() in PICTURES:
-            from digitkit.minister.pictures import list_pictures, read_picture
-
-            files = list_pictures(path, PICTURES) if path.is_dir() else [path]
-            images = np.stack([read_picture(file) for file in files])[:, None]
-            note = "Pictures were cropped, scaled and centred into MNIST's form."
-            return Slips(images, None, [note], [file.name for file in files])
-        pixels, labels, kattis = read_arrays(path)
-
-    images = as_images(pixels, path, channels=1)
-    notes = []
-    if is_unit_scale(pixels):
-        notes.append("The slips' values lie in [0, 1]; they were scaled to 0 to 255.")
-    images, dark = light_on_black(images)
-    if dark:
-        notes.append(f"{dark} slips have dark ink on white; they were inverted.")
-    if kattis and len(images) != KATTIS_SLIPS:
-        notes.append(f"{path} holds {len(images)} slips, but Kattis expects 10 000.")
-    return Slips(images, None if labels is None else as_labels(labels, len(images), path), notes)
+        if path.is_dir():
+            return read_folder(path, list(pictures.files_below(path)), path)
+        check_size(path, size=path.stat().st_size)
+        with unpacked(path) as file:
+            return read_file(file, path)
 
 
-def read_arrays(path: Path) -> tuple[np.ndarray, np.ndarray | None, bool]:
-    """Pixels, labels if there are any, and whether the file is Kattis text."""
-    check_size(path, size=path.stat().st_size)
-    with path.open("rb") as file:
-        magic = file.read(4)
-        file.seek(0)
-        if magic == b"\x93NUM":
-            return formats.read_npy(file, path), None, False
-    if magic.startswith(b"PK"):
-        return *choose_arrays(formats.read_npz(path), path), False
-    if magic == b"PAR1":
-        return *formats.read_parquet(path), False
-    if magic.startswith((b"\0\0\x08", b"\x1f\x8b")):
-        labels = formats.idx_labels(path)
-        return formats.read_idx(path), formats.read_idx(labels) if labels else None, False
-    try:
-        pixels, digits, table = read_text(path)
-    except UnicodeDecodeError:
-        raise UserError(f"{path}: neither UTF-8 text nor a known format of slips") from None
-    return pixels, digits, not table
+def read_file(file: IO[bytes], path: Path) -> Slips:
+    """The content tells the format. A picture's suffix only does where the content does not."""
+    start, kind = peek(file), kind_of(file)
+    if kind in UNREAD_KINDS:
+        raise UserError(f"{path}: slips are not read from .{kind} files; {UNREAD_KINDS[kind]}")
+    if kind == "zip":
+        return read_zip(zipfile.ZipFile(file), path)
+    if start.startswith(formats.NPY_MAGIC):
+        return from_arrays(RawSlips(pixels=formats.read_npy(file, path)), path)
+    if start.startswith(formats.IDX_MAGIC):
+        beside = formats.idx_labels(path)
+        labels = formats.read_idx(beside) if beside else None
+        return from_arrays(RawSlips(pixels=formats.read_idx(path), labels=labels), path)
+    if start.startswith(formats.PARQUET_MAGIC):
+        cells, labels = formats.parquet_pictures(file, path)
+        return finish(pictures.read_pictures(list(cells), path), labels, path)
+    if filetype.is_image(start) or is_picture_name(path.name):
+        content = file.read(MAX_BYTES + 1)
+        check_size(path, size=len(content))
+        slips = finish(pictures.read_pictures([content], path), None, path)
+        return replace(slips, names=(path.name,))
+    return from_arrays(read_text(as_text(file, path), path), path)
 
 
-def choose_arrays(
-    arrays: dict[str, np.ndarray], path: Path
-) -> tuple[np.ndarray, np.ndarray | None]:
-    """The images and the labels of an .npz file."""
-    if not arrays:
-        raise UserError(f"{path}: a zip with no NumPy arrays in it; unzip it first")
-    pixels = [name for name, array in arrays.items() if array.shape[1:] not in [(), (1,)]]
-    if len(pixels) != 1:
-        raise UserError(f"{path}: must hold one array of images, but holds: {', '.join(arrays)}")
-    images = arrays.pop(pixels[0])
-    wanted = LABEL_NAMES | {"1"}  # np.savez calls a second array without a name arr_1
-    labels = [name for name in arrays if wanted.intersection(name.lower().split("_"))]
-    return images, arrays[labels[0]] if len(labels) == 1 else None
+def read_zip(archive: zipfile.ZipFile, path: Path) -> Slips:
+    """An .npz file, or a folder of pictures."""
+    if arrays := formats.zipped_arrays(archive, path):
+        return from_arrays(choose_arrays(arrays, path), path)
+    names = zip_members(archive)
+    if names and not any(map(is_picture_name, names)):
+        raise UserError(f"{path}: holds {', '.join(names[:5])}; unzip it and name one file")
+    return read_folder(zipfile.Path(archive), names, path)
 
 
-def light_on_black(images: np.ndarray) -> tuple[np.ndarray, int]:
-    """Invert the slips whose paper is light, and say how many those were."""
-    edges = [images[:, 0, 0], images[:, 0, -1], images[:, 0, :, 0], images[:, 0, :, -1]]
-    paper = np.sort(np.hstack(edges), axis=1, kind="stable")[:, 56]  # the median
-    light = paper > 127
-    if light.any():
-        images = images.copy()
-    for level in np.unique(paper[light]):
-        inverse = np.rint(np.interp(np.arange(256), [0, level], [255, 0])).astype(np.uint8)
-        for index in np.flatnonzero(paper == level):
-            images[index] = inverse[images[index]]
-    return images, int(light.sum())
+def read_folder(folder: Path | zipfile.Path, names: list[str], path: Path) -> Slips:
+    if not names:
+        raise UserError(f"{path}: holds no files")
+    check_size(path, images=len(names))
+    names = sorted(names, key=pictures.natural_order)
+    formed = pictures.read_pictures([folder / name for name in names], path)
+    return replace(finish(formed, pictures.folder_labels(names), path), names=tuple(names))
+
+
+def from_arrays(raw: RawSlips, path: Path) -> Slips:
+    raw = as_greys(raw, path)
+    greys, scaling = as_bytes(raw.pixels, path)
+    return finish(to_mnist_form(greys), raw.labels, path, raw.notes + scaling)
+
+
+def finish(
+    formed: Formed, labels: np.ndarray | None, path: Path, notes: tuple[str, ...] = ()
+) -> Slips:
+    """Turn the set upright, check its labels, and say what was done to it."""
+    changes = {
+        "had dark ink on light paper, and {} inverted": formed.inverted,
+        "had grey paper or faint ink, and {} brought to white on black": formed.levelled,
+        "{} cropped, scaled and centred into MNIST's form": formed.fitted,
+    }
+    for change, count in changes.items():
+        if count:
+            subject, verb = ("1 slip", "was") if count == 1 else (f"{count} slips", "were")
+            notes += (f"{subject} {change.format(verb)}.",)
+    images, turning = turn_upright(formed.images)
+    return Slips(
+        images=np.ascontiguousarray(images)[:, None],  # (N, 1, 28, 28)
+        labels=as_slip_labels(labels, len(images), path),
+        notes=notes + turning,
+        problems=dict(sorted(formed.problems.items())),
+    )
