@@ -210,6 +210,13 @@ def test_text_without_labels(form):
     check("slips.txt", images)
 
 
+def test_a_table_in_many_blocks(monkeypatch):
+    images, labels, _ = random_slips(3)
+    monkeypatch.setattr(slip_text, "BLOCK", 12_000)
+    Path("slips.csv").write_text(csv_text(table(images, labels)) + ("," * 784 + "\n") * 50)
+    check("slips.csv", images, labels)
+
+
 def test_some_labels_missing():
     images, _, _ = random_slips(1)
     table(images, [None, 4]).to_csv("slips.csv")

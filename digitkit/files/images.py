@@ -95,7 +95,9 @@ def check_range(images: np.ndarray, low: float, high: float, name: object) -> No
         return
     for index, image in enumerate(images):
         values = image.astype(float)
-        for place in np.argwhere(~((values >= low) & (values <= high))):
+        places = np.argwhere(~((values >= low) & (values <= high)))
+        if len(places):
+            place = places[0]
             row, column = place[-2:] + 1
             raise UserError(
                 f"{name}: image {index + 1}, row {row}, column {column}: "

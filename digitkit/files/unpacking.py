@@ -19,7 +19,7 @@ from digitkit.files.images import check_size
 
 START = 4096  # bytes that are enough to tell a file's kind and its encoding
 DECOMPRESSORS: dict[str, Callable[..., Any]] = {"gz": gzip.open, "bz2": bz2.open, "xz": lzma.open}
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "latin_1"]
 LITTER = {"__macosx", "thumbs.db", "desktop.ini"}
 NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE | re.ASCII)
 
@@ -73,8 +73,8 @@ def as_text(file: IO[bytes], name: object) -> TextIO:
 def looks_like_kattis_text(path: Path) -> bool:
     """Whether the file starts as a plain stream of numbers, long enough to hold a slip."""
     try:
-        with unpacked(path) as file:
-            start = as_text(file, path).read(784 * 32)  # a slip, at any number of decimals
+        with unpacked(path) as file, as_text(file, path) as text:
+            start = text.read(784 * 32)  # a slip, at any number of decimals
     except UserError:
         return False
     lines = [re.findall(r"[^\s,;\ufeff]+", line) for line in start.splitlines()]

@@ -20,11 +20,9 @@ from digitkit.minister.marks import (
     sheet_on_table,
     weight,
 )
-from digitkit.minister.mnist_form import BLANK
 from digitkit.minister.paper import DARKER, Ink, ink_on_paper, printed_lines, without_lines
+from digitkit.minister.slip_problems import BLANK, SEVERAL, TOO_WIDE
 
-SEVERAL = "holds several digits; give each a picture of its own"
-TOO_WIDE = "too wide for one upright digit"
 SEARCH = 400  # pixels: a picture is shrunk to at most this size to look for its digit
 STROKE = 2.4  # pixels of 28: the pen width that finer strokes are brought to
 SMALLEST = 6  # pixels: a shorter mark is a speck
@@ -53,11 +51,10 @@ def find_digit(picture: np.ndarray, looks: int = 3) -> Digit:
         return Digit(problem=BLANK)
     marks = find_marks(found.levelled())
     main = main_mark(marks, grey.shape)
-    for mark in marks:
-        if looks and main and mark.surrounds(main):
-            framed = digit_in_frame(picture, factor, mark, looks)
-            if framed:
-                return framed
+    frames = [mark for mark in marks if mark.surrounds(main)] if looks and main else []
+    for frame in frames:
+        if framed := digit_in_frame(picture, factor, frame, looks):
+            return framed
 
     pen = without_surroundings(found, marks)
     pen = without_printed_lines(pen) if pen else None
@@ -72,9 +69,10 @@ def find_digit(picture: np.ndarray, looks: int = 3) -> Digit:
     kept = mask_of(parts, ink.shape)
     box = box_of(kept)
     height, width = kept[box].shape
-    if looks and factor > 1 and max(height, width) < max(ink.shape) / 5 and not has_rival:
-        closer = picture[enlarge(box, factor, margin=max(height, width))]
-        return find_digit(closer, looks - 1)
+    size = max(height, width)
+    lost_detail = factor > 1 and size < max(ink.shape) / 5  # a small digit in a shrunken picture
+    if looks and lost_detail and not has_rival:
+        return find_digit(picture[enlarge(box, factor, margin=size)], looks - 1)
     if is_speck(ink[box] * kept[box] > 0.5):
         return Digit(problem=BLANK)
     image = fit_box((ink * ndimage.maximum_filter(kept, 3))[box])
@@ -169,8 +167,9 @@ def edges_reached(box: Box, shape: tuple[int, ...]) -> int:
 def is_speck(mask: np.ndarray) -> bool:
     """Whether a tightly cropped mark is too short for a digit, or a round and solid dot."""
     size = max(mask.shape)
-    is_solid = ndimage.binary_fill_holes(mask).sum() == mask.sum() > 0.7 * size**2
-    return size < SMALLEST or bool(is_solid)
+    has_hole = ndimage.binary_fill_holes(mask).sum() > mask.sum()
+    is_round = mask.sum() > 0.7 * size**2  # a disc fills 0.79 of its square
+    return size < SMALLEST or bool(is_round and not has_hole)
 
 
 def fit_box(ink: np.ndarray) -> np.ndarray:
@@ -181,7 +180,8 @@ def fit_box(ink: np.ndarray) -> np.ndarray:
     stroke = np.pad(ink > WEAK, size // 8)
     outline = (stroke & ~ndimage.binary_erosion(stroke)).sum()
     width = 1.8 * stroke.sum() / max(outline, 1)  # a stroke has an outline on both sides
-    if 0 < width < 0.6 * STROKE * size / 20:
+    if 0 < width < 0.6 * STROKE * size / 20:  # well under MNIST's pen, once it is scaled to 20
+        # The bolder digit is larger, so its old size makes only 18 of the 20 pixels.
         bold = ndimage.distance_transform_edt(~stroke) <= (STROKE * size / 18 - width) / 2
         ink = bold[box_of(bold)]
     height, breadth = (max(1, round(20 * side / max(ink.shape))) for side in ink.shape)

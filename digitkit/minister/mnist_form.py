@@ -13,14 +13,15 @@ import numpy as np
 from digitkit.files.images import SLICE
 from digitkit.files.mnist import load_mnist
 from digitkit.minister.slip_arrays import sample_of
+from digitkit.minister.slip_problems import BLANK
 
-BLANK = "blank, or too faint to read"
 NOISE = 24  # greys: noise on black paper lifts its median no further than this
 NOISE_PEAK = 7  # times its upper quartile: such noise stays below this
 FLAT = 3  # greys: the most that the middle half of flat paper's pixels differ by
 FAINTEST = 12  # greys between ink and flat paper; less is no ink
 BRIGHT = 160  # ink whose brightest pixel stays below this is brightened
 LEAST_INK = 5  # pixels' worth; less is a speck. MNIST's slightest digit has 20.
+INKED = 100  # a brighter pixel counts towards a digit's size
 SPANS = range(12, 25)  # the rows or columns that a digit of MNIST's size fills, even if turned
 SPECKLED = 5  # lone bright pixels that mark a slip as noised, so that its span tells nothing
 
@@ -121,7 +122,7 @@ def misfits(images: np.ndarray) -> np.ndarray:
     """Which digits are far larger or smaller than MNIST's. A set whose sample has none has none."""
 
     def check(images: np.ndarray) -> np.ndarray:
-        ink = np.pad(images > 100, [(0, 0), (1, 1), (1, 1)])  # (N, 30, 30)
+        ink = np.pad(images > INKED, [(0, 0), (1, 1), (1, 1)])  # (N, 30, 30)
         shifts = [(y, x) for y in range(3) for x in range(3) if (y, x) != (1, 1)]
         has_neighbour = np.any([ink[:, y : y + 28, x : x + 28] for y, x in shifts], axis=0)
         ink = ink[:, 1:-1, 1:-1]  # (N, 28, 28)
@@ -139,7 +140,7 @@ def turn_upright(images: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
     """Turn back a whole set (N, 28, 28) that lies on its side, with a note that says so."""
     sample = sample_of(images)
     sample = sample[sample.any(axis=(1, 2))]
-    ink = sample > 100
+    ink = sample > INKED
     is_tall = ink.any(axis=2).sum(axis=1) > ink.any(axis=1).sum(axis=1)
     if len(sample) < FEWEST_TO_TURN or is_tall.mean() > 0.6:  # as most upright digits are
         return images, ()

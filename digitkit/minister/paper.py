@@ -13,11 +13,7 @@ FAINTEST = 0.04  # ink darkens its paper by at least this share
 CLEAR = 7  # standard deviations of the grain; ink stands out further
 CALM = 4.5  # the same for a firm stroke, against all that is less than half as strong
 HALO = 0.2  # of a step in the paper's brightness: how far cameras overshoot beside it
-BLURS = [
-    0,
-    1 / 150,
-    1 / 60,
-]  # of the picture's side: tried in turn against coarse grain
+BLURS = [0, 1 / 150, 1 / 60]  # of the picture's side: tried in turn against coarse grain
 
 TILT = np.radians(12)  # the most that a printed line is askew
 COVERED = 0.85  # of the way across the picture: a printed line is visible for at least this

@@ -183,7 +183,8 @@ def fold_rows(table: np.ndarray, name: object) -> tuple[np.ndarray, np.ndarray |
     height, width = table.shape
     if side := square_side(width):
         return table.reshape(-1, side, side), None
-    if width < MIN_SIDE**2 and height % width == 0:  # one image, or several below each other
+    is_one_image = height == width and not square_side(width - 1)
+    if is_one_image or (width < MIN_SIDE**2 and height % width == 0):  # or several, stacked
         return table.reshape(-1, width, width), None
     columns, label = unnamed_columns(table[:SLICE], name)
     side = math.isqrt(len(columns))

@@ -33,7 +33,7 @@ from digitkit.minister.slip_table import (
     read_table,
 )
 
-BLOCK = 2**20  # characters parsed at once
+BLOCK = 2**21  # characters parsed at once
 LONGEST_NUMBER = 50  # characters
 MAX_SIDE = 128  # pixels: the largest slips that a stream is searched for
 GAPS = ' \t;|"[]()'  # what stands between the numbers of a stream, and the comma
@@ -137,10 +137,11 @@ def read_stream(blocks: Iterable[Block], decimal_commas: bool, path: Path) -> li
             check_lines(block, path)
             raise
         if not parts:  # the first number may be a count, too large to be made compact
-            parts.append(values[:1])
+            parts.append(values[:1].copy())
             values = values[1:]
         parts.append(compact(values))
         check_size(path, images=sum(map(len, parts)) // 784)
+    pyarrow.default_memory_pool().release_unused()  # joining the parts needs the room
     return parts
 
 

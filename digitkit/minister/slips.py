@@ -76,7 +76,8 @@ def read_file(file: IO[bytes], path: Path) -> Slips:
         check_size(path, size=len(content))
         slips = finish(pictures.read_pictures([content], path), None, path)
         return replace(slips, names=(path.name,))
-    return from_arrays(read_text(as_text(file, path), path), path)
+    with as_text(file, path) as text:
+        return from_arrays(read_text(text, path), path)
 
 
 def read_zip(archive: zipfile.ZipFile, path: Path) -> Slips:
