@@ -1,93 +1,60 @@
 """Regenerate the tables and figures of the docs by running the two scripts, on the CPU.
 
-All parts together take about an hour and a half on 2 cores. Leave the machine idle meanwhile.
+All parts together take about two hours on 2 cores. Leave the machine idle meanwhile.
 """
 
 import argparse
 import re
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
-from statistics import mean
 
 import numpy as np
-import pandas as pd
 
+import solution_mnist
 from digitkit.cli import whole
 from digitkit.files.mnist import load_mnist
-from digitkit.panda.data import SCANNER_NAMES
-from digitkit.panda.practice import LOOKS
+from digitkit.minister import ensemble
+from digitkit.minister.slips import read_slips
+from experiments import studies
 from experiments.ablation import ablation
+from experiments.handwriting import score_sets
 from experiments.runs import ROOT, Report, Runner, cost, hardware, markdown, seconds, spread
 from experiments.snapshots import STYLES, snapshot
-from experiments.timings import timings
+from experiments.timings import platforms, timings
 
-PANDA_SEEDS = {"writeup": 3, "quick": 5, "standard": 5, "best": 3}  # in the cross-check
-MNIST_SEEDS = {"writeup": 1, "quick": 3, "standard": 3, "best": 1}
-BASELINE = "--width 8,16,24 --prep ink"
-PANDA_ROWS = [  # subtask, recipe, further flags, and what the write-up publishes
-    (1, "writeup", BASELINE, "0.893, 88.6, 0"),
-    (1, "writeup", "", "0.959, 94.4, 13"),
-    *((1, recipe, "", "") for recipe in ("quick", "standard", "best")),
-    (1, "best", "--extra-mnist", ""),
-    (2, "writeup", BASELINE, "0.599, 59.2, 0"),
-    (2, "writeup", "", "0.927, 89.5, 68"),
-    *((2, recipe, "", "") for recipe in ("quick", "standard", "best")),
-]
+PRACTICE_SEEDS = {"writeup": 2, "quick": 3, "standard": 3}
+CROSS_CHECK_SEEDS = {  # by the flags that follow --recipe
+    "writeup": 2,
+    "quick": 5,
+    "standard": 5,
+    "best": 3,
+    "standard --task 1 --pen 0": 5,
+    "standard --task 1 --extra-mnist": 3,
+}
+MNIST_SEEDS = {"writeup": 1, "quick": 3, "standard": 3, "best": 2}
 
 
-def panda_runs(runner: Runner, task: int, recipe: str, *flags: object) -> list[Report]:
-    seeds = PANDA_SEEDS[recipe] if "--data" in flags else 2 if "--width" in flags else 3
-    return runner.repeat(seeds, "panda", "--task", task, "--recipe", recipe, *flags)
-
-
-def tested(reports: list[Report], key: str, part: str = "test") -> list[float]:
-    return [entry[part][key] for report in reports for entry in report["tasks"].values()]
-
-
-def panda_table(runner: Runner, omit: str, *data: object) -> str:
-    """The rows of PANDA_ROWS, but for those with the recipe or flags `omit`."""
-    table = [["Subtask", "Recipe", "Published accuracy, S, points", "P", "Accuracy", "S", "Points"]]
-    table[0] += ["Seeds", "Time", "Memory"]
-    for task, recipe, flags, published in PANDA_ROWS:
-        if omit in (recipe, flags):
-            continue
-        reports = panda_runs(runner, task, recipe, *flags.split(), *data)
-        row = [str(task), f"`{f'{recipe} {flags}'.strip()}`", published]
-        row.append(str(tested(reports, "parameters")[0]))
-        for key, places in [("accuracy", 4), ("S", 2), ("points", 1)]:
-            row.append(spread(tested(reports, key), places))
-        table.append([*row, str(len(reports)), *cost(reports)])
-    return markdown(table) + hardware(reports[0])
-
-
-def looks(runner: Runner) -> str:
-    table = [["Look", "Subtask", "Recipe", "S", *SCANNER_NAMES]]
-    for look in LOOKS:
-        for task, recipe in [(1, "writeup"), (1, "standard"), (2, "writeup"), (2, "standard")]:
-            flags = [] if look == "plain" else ["--look", look]
-            reports = runner.repeat(1, "panda", "--task", task, "--recipe", recipe, *flags)
-            scanners = [report["tasks"][str(task)]["test"]["scanners"] for report in reports]
-            row = [look, str(task), f"`{recipe}`", spread(tested(reports, "S"))]
-            row += [f"{100 * mean(s[n]['accuracy'] for s in scanners):.1f}" for n in scanners[0]]
-            table.append(row + [""] * (8 - len(scanners[0])))
-    return markdown(table)
-
-
-def folds(runner: Runner) -> str:
-    draws = range(1, 1 + (runner.seeds or 5))
-    table = [["Recipe", "Estimate", "Its accuracy, %", "Test accuracy, %", "Difference"]]
-    for recipe, title, key, flags in [
-        ("writeup", "the write-up's leaky fifth", "leaky_validation", []),
-        ("writeup", "a leak-free fifth", "validation", []),
-        ("quick", "`--folds 5`", "validation", ["--folds", "5"]),
-    ]:
-        common = [["--task", "1", "--recipe", recipe, "--draw", str(draw)] for draw in draws]
-        guess = 100 * np.array(
-            tested([runner.run("panda", *c, *flags) for c in common], "accuracy", key)
+def panda_runs(runner: Runner, row: str, data: Path | None) -> list[Report]:
+    if data:
+        return runner.repeat(
+            CROSS_CHECK_SEEDS[row], "panda", "--recipe", *row.split(), "--data", data
         )
-        truth = 100 * np.array(tested([runner.run("panda", *c) for c in common], "accuracy"))
-        table.append([f"`{recipe}`", title, spread(guess), spread(truth), spread(guess - truth)])
-    return markdown(table) + f"\n\nSubtask 1 on practice data, draws 1 to {len(draws)}, seed 0."
+    return runner.repeat(PRACTICE_SEEDS[row], "panda", "--recipe", row)
+
+
+def panda(runner: Runner, data: Path | None = None) -> str:
+    table = [["Recipe", "P", "S, subtask 1", "S, subtask 2", "Points", "Seeds", "Time", "Memory"]]
+    for row in CROSS_CHECK_SEEDS if data else PRACTICE_SEEDS:
+        reports = panda_runs(runner, row, data)
+        tests = [[entry["test"] for entry in report["tasks"].values()] for report in reports]
+        parameters = " and ".join(str(test["parameters"]) for test in tests[0])
+        s = [spread(test["S"] for test in task) for task in zip(*tests, strict=True)]
+        points = spread((sum(test["points"] for test in run) for run in tests), 1)
+        table.append(
+            [f"`{row}`", parameters, *[*s, ""][:2], points, str(len(tests)), *cost(reports)]
+        )
+    return markdown(table) + hardware(reports[0])
 
 
 def mnist_runs(runner: Runner, recipe: str) -> list[Report]:
@@ -95,84 +62,91 @@ def mnist_runs(runner: Runner, recipe: str) -> list[Report]:
 
 
 def mnist(runner: Runner) -> str:
-    def cells(results: list[dict[str, float]]) -> list[object]:
-        return [
-            spread(100 * r["accuracy"] for r in results),
-            spread(r["score"] for r in results),
-            len(results),
-        ]
-
-    table: list[list[object]] = [
-        ["Model", "Published, %", "MNIST test, %", "Kattis score", "Seeds", "Time", "Memory"]
+    table = [
+        ["Recipe", "MNIST test, %", "Kattis score", "Single members, %", "Seeds", "Time", "Memory"]
     ]
-    baselines = [
-        report["results"]
-        for report in runner.repeat(1, "mnist", "--recipe", "quick", "--baselines")
-    ]
-    for name, published in zip(baselines[0], ["10", "92.60", "97.52", "99.58"], strict=False):
-        table.append([name, published, *cells([each[name] for each in baselines]), "", ""])
-    members = [
-        r
-        for each in mnist_runs(runner, "writeup")
-        for name, r in each["results"].items()
-        if name != "ensemble"
-    ]
-    table.append(["`writeup`, single networks", "99.56 to 99.69", *cells(members), "", ""])
     for recipe in MNIST_SEEDS:
         reports = mnist_runs(runner, recipe)
-        table.append(
-            [f"`{recipe}`", "99.64" * (recipe == "writeup"), *cells(reports), *cost(reports)]
-        )
+        rows = [row for report in reports for row in report["results"].items()]
+        members = spread(100 * result["accuracy"] for name, result in rows if name != "ensemble")
+        accuracy = spread(100 * report["accuracy"] for report in reports)
+        score = spread(report["score"] for report in reports)
+        table.append([f"`{recipe}`", accuracy, score, members, str(len(reports)), *cost(reports)])
     return markdown(table) + hardware(reports[0])
+
+
+def baselines(runner: Runner) -> str:
+    results = runner.run("mnist", "--recipe", "quick", "--baselines")["results"]
+    table = [["Model", "Published, %", "MNIST test, %"]]
+    for name, published in zip(results, ["10", "92.60", "97.52", "99.58"], strict=False):
+        table.append([name, published, f"{100 * results[name]['accuracy']:.2f}"])
+    return markdown(table)
+
+
+def default_model(runner: Runner, seed: int = 0) -> ensemble.Ensemble:
+    flags = ["--recipe", "standard", "--seed", seed]
+    runner.run("mnist", *flags)
+    return ensemble.load(runner.place("mnist", *flags) / "model.pt", solution_mnist.RECIPES)
 
 
 def pictures(runner: Runner) -> str:
     """The same test digits as an array, and as each kind of picture."""
-    digits, inputs = load_mnist("test").take(slice(1000)), runner.folder / "inputs"
-    runner.run("mnist", "--recipe", "standard", "--seed", 0)
-    model = runner.place("mnist", "--recipe", "standard", "--seed", 0) / "model.pt"
-    table = [["The first 1 000 MNIST test digits as", "Accuracy, %"]]
-    for style in ["array.npy", *STYLES]:
-        (inputs / style if style in STYLES else inputs).mkdir(parents=True, exist_ok=True)
-        if style in STYLES:
-            for index, image in enumerate(digits.images[:, 0]):
-                snapshot(image, style, inputs / style / str(index), np.random.default_rng(index))
-        else:
-            np.save(inputs / style, digits.images)
-        flags = ["--model", model, "--slips", inputs / style]
-        runner.run("mnist", *flags)
-        read = pd.read_csv(runner.place("mnist", *flags) / "predictions.csv")["digit"]
-        table.append([style, f"{100 * np.mean(read == digits.labels):.1f}"])
+    model, (images, labels) = default_model(runner), load_mnist("test").take(slice(200))
+    table: list[list[object]] = [["The first 200 MNIST test digits as", "Right", "No digit given"]]
+    table.append(["an array", np.sum(model.predict(images).argmax(1) == labels), 0])
+    for style in STYLES:
+        folder = runner.folder / "inputs" / style
+        folder.mkdir(parents=True, exist_ok=True)
+        for index, image in enumerate(images[:, 0]):
+            snapshot(image, style, folder / str(index), np.random.default_rng(index))
+        slips = read_slips(folder)
+        right = model.predict(slips.images).argmax(1) == labels
+        table.append([style, np.delete(right, list(slips.problems)).sum(), len(slips.problems)])
+    return markdown(table)
+
+
+def handwriting(runner: Runner, folder: Path) -> str:
+    def scores(seed: int) -> dict[str, tuple[int, int]]:
+        model = default_model(runner, seed)
+        return score_sets(folder, lambda images: model.predict(images).argmax(1))
+
+    by_seed = [scores(seed) for seed in range(runner.seeds or MNIST_SEEDS["standard"])]
+    table: list[list[object]] = [["Set", "Pictures", "Right, %"]]
+    for name, (_, count) in by_seed[0].items():
+        table.append([name, count, spread((100 * each[name][0] / count for each in by_seed), 1)])
     return markdown(table)
 
 
 def headline(runner: Runner, data: Path | None) -> str:
-    def panda_cells(recipe: str, *flags: object) -> list[str]:
-        both = [panda_runs(runner, task, recipe, *flags) for task in (1, 2)]
-        points = np.sum([tested(reports, "points") for reports in both], axis=0)
-        return [f"{spread(points.tolist(), 1)} points", f"{sum(map(seconds, both)):.0f} s"]
+    def panda_cells(recipe: str, data: Path | None) -> list[str]:
+        reports = panda_runs(runner, recipe, data)
+        points = spread((report["total_points"] for report in reports), 1)
+        return [f"{points} points", f"{seconds(reports):.0f} s"]
 
     def mnist_cells(recipe: str) -> list[str]:
         reports = mnist_runs(runner, recipe)
         return [f"{spread(100 * r['accuracy'] for r in reports)} %", f"{seconds(reports):.0f} s"]
 
-    table = [
-        ["Task and data", "Published", "Write-up's recipe", "Time", "Our default", "Time"],
-        ["Panda, practice data", "81 points", *panda_cells("writeup"), *panda_cells("standard")],
-        ["MiNISTer, MNIST test set", "99.64 %", *mnist_cells("writeup"), *mnist_cells("standard")],
-    ]
-    if data:
-        ours, theirs = (panda_cells(recipe, "--data", data) for recipe in ("standard", "writeup"))
-        table.insert(2, ["Panda, stand-in with real handwriting", "81 points", *theirs, *ours])
+    table = [["Task and data", "The write-up's recipe", "Time", "Our default", "Time"]]
+    sets = {"our practice data": None} | (
+        {"a stand-in with real handwriting": data} if data else {}
+    )
+    for name, path in sets.items():
+        table.append(
+            [f"Panda, {name}", *panda_cells("writeup", path), *panda_cells("standard", path)]
+        )
+    table.append(
+        ["MiNISTer, MNIST's test digits", *mnist_cells("writeup"), *mnist_cells("standard")]
+    )
     return markdown(table)
 
 
 def figures(runner: Runner) -> str:
     """Copies the figures that the docs show into docs/."""
     for name, script, flags in [
-        ("scanners_sub2.png", "panda", ["--task", 2, "--recipe", "standard", "--seed", 0]),
-        ("front_end_sub2.png", "panda", ["--task", 2, "--recipe", "standard", "--seed", 0]),
-        ("sweep_sub1.png", "panda", ["--task", 1, "--sweep", "--folds", 2]),
+        ("scanners_sub2.png", "panda", ["--recipe", "standard", "--seed", 0]),
+        ("front_end_sub2.png", "panda", ["--recipe", "standard", "--seed", 0]),
+        ("sweep_sub1.png", "panda", ["--task", 1, "--recipe", "quick", "--sweep", "--folds", 2]),
         ("errors.png", "mnist", ["--recipe", "standard", "--seed", 0]),
     ]:
         runner.run(script, *flags)
@@ -189,44 +163,56 @@ def update_docs(part: str, table: str) -> None:
         )
 
 
-def main() -> None:
+def main(argv: Sequence[str] | None = None) -> None:
     args = argparse.Namespace()
     parts = {
-        "panda": lambda runner: panda_table(runner, "best"),
-        "cross-check": lambda runner: panda_table(runner, BASELINE, "--data", args.data),
-        "looks": looks,
-        "folds": folds,
+        "panda": panda,
+        "cross-check": lambda runner: panda(runner, args.data),
+        "small-baselines": studies.small_baselines,
+        "looks": studies.looks,
+        "traps": studies.traps,
+        "folds": studies.folds,
+        "verdicts": studies.verdicts,
         "ablation": ablation,
         "mnist": mnist,
+        "baselines": baselines,
         "pictures": pictures,
+        "handwriting": lambda runner: handwriting(runner, args.handwriting),
+        "platforms": platforms,
         "timings": timings,
         "figures": figures,
         "headline": lambda runner: headline(runner, args.data),
     }
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
+    # fmt: off
     add("parts", nargs="*", metavar="PART", help=f"{', '.join(parts)} (default: all)")
-    add(
-        "--data",
-        type=lambda text: Path(text).resolve(),
-        metavar="DIR",
-        help="Panda files to cross-check on",
-    )
+    add("--data", type=Path, metavar="DIR", help="Panda files to cross-check on")
+    add("--handwriting", type=Path, metavar="DIR",
+        help="sets of pictures, each with the sub-folders 0 to 9")
     add("--out", type=Path, default=Path("out/reproduce"), metavar="DIR", help="where the runs go")
-    add(
-        "--seeds", type=whole(1), metavar="N", help="seeds or draws a row (default: as in the docs)"
-    )
-    add("--reuse", action="store_true", help="keep the runs that are finished in --out")
+    add("--seeds", type=whole(1), metavar="N",
+        help="seeds or draws a row (default: as in the docs)")
+    add("--reuse", action="store_true", help="keep the parts and runs that are finished in --out")
     add("--docs", action="store_true", help="also write the tables into README.md and docs/")
-    parser.parse_args(namespace=args)
+    # fmt: on
+    parser.parse_args(argv, namespace=args)
+    args.data = args.data and args.data.resolve()
     if unknown := set(args.parts) - set(parts):
         parser.error(f"no such part: {', '.join(unknown)}")
-    if "cross-check" in args.parts and not args.data:
-        parser.error("cross-check needs --data")
+    for part, flag in [("cross-check", "data"), ("handwriting", "handwriting")]:
+        if part in args.parts and not getattr(args, flag):
+            parser.error(f"{part} needs --{flag}")
+        if not getattr(args, flag):
+            del parts[part]
 
     runner = Runner(args.out.resolve(), args.reuse, args.seeds)
-    for part in args.parts or [part for part in parts if args.data or part != "cross-check"]:
-        table = parts[part](runner)
+    runner.folder.mkdir(parents=True, exist_ok=True)
+    for part in args.parts or parts:
+        kept = runner.folder / f"{part}.md"
+        if not (args.reuse and kept.exists()):
+            kept.write_text(parts[part](runner), "utf-8")
+        table = kept.read_text("utf-8")
         print(f"\n## {part}\n\n{table}", flush=True)
         if args.docs:
             update_docs(part, table)

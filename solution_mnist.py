@@ -139,7 +139,7 @@ WARP = Warp(
     thicken=0.8,
     cutout=3.5,
 )
-PEN = 0.03  # the share of the training images that the pen draws, in European styles
+PEN = 0.015  # the share of the training images that the pen draws: European 1s, 7s and 9s
 
 # Two kinds of member, which see differently and so make different mistakes.
 PLAIN = Recipe(
@@ -157,15 +157,20 @@ UPRIGHT = replace(
     augment=WARP.times(0.85),
 )
 
+QUICK = replace(UPRIGHT, augment=WARP.times(0.6)).with_network(width=(48, 48, 64, 96))
+WIDE_PLAIN = PLAIN.with_network(width=(48, 96, 96, 128, 160)).with_plan(epochs=12)
+WIDE_UPRIGHT = UPRIGHT.with_network(width=(96, 96, 128, 160)).with_plan(epochs=14)
+
 RECIPES = {  # by name: a recipe for each member
-    "writeup": [WRITEUP] * 3,
-    "quick": [replace(UPRIGHT, augment=WARP.times(0.6)).with_plan(epochs=3)],
+    "writeup": [WRITEUP, WRITEUP, WRITEUP],
+    "quick": [QUICK.with_plan(epochs=4, batch=160)],
     "standard": [PLAIN, UPRIGHT.with_plan(epochs=10)],
     "best": [
-        PLAIN.with_network(width=(48, 96, 96, 128, 160)).with_plan(epochs=14),
-        UPRIGHT.with_network(width=(96, 96, 128, 160)).with_plan(epochs=18),
-    ]
-    * 2,
+        WIDE_PLAIN,
+        WIDE_UPRIGHT,
+        replace(WIDE_PLAIN, front_end=Upright(), augment=UPRIGHT.augment),
+        replace(WIDE_UPRIGHT, front_end=nn.Identity(), augment=WARP),
+    ],
 }
 
 

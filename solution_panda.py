@@ -34,7 +34,7 @@ with slow_imports():
     from digitkit.panda.copies import without_copies
     from digitkit.panda.data import PandaData, load_data, practice_data, write_contest_files
     from digitkit.panda.folder import open_folder
-    from digitkit.panda.frontend import FrontEnd, standardised
+    from digitkit.panda.frontend import FrontEnd, scan_maps
     from digitkit.panda.lessons import PandaRecipe, export_lesson
     from digitkit.panda.practice import LOOKS
     from digitkit.panda.subtasks import SUBTASKS
@@ -90,83 +90,118 @@ class WriteupNet(nn.Module):
         return self.layers(images)
 
 
-class Net(nn.Module):
-    """Ours: fixed edge maps of the upright ink and of the scan, then separable convolutions."""
+def thin_stack(width: Sequence[int]) -> nn.Sequential:
+    """Separable convolutions on 7 x 7 maps, and the head. The last two shrink them to 5 and 3."""
+    layers = []
+    for depth in range(1, len(width)):
+        padding = 1 if depth < len(width) - 2 else 0
+        layers.append(separable(width[depth - 1], width[depth], padding=padding))
+    return nn.Sequential(*layers, pooled_head(width[-1]))
+
+
+class InkNet(nn.Module):
+    """Ours for ordinary digits. It sees the upright ink alone."""
+
+    def __init__(self, *, width: Sequence[int]) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(
+            conv(8, width[0], size=2, stride=2, padding=0),  # 14 x 14 -> 7 x 7
+            thin_stack(width),
+        )
+
+    def forward(self, ink: Tensor) -> Tensor:
+        return self.layers(edge_maps(ink))  # (N, 1, 28, 28) -> (N, 8, 14, 14) -> (N, 10)
+
+
+class ScanNet(nn.Module):
+    """Ours for any symbols. It also sees the scan, so the front end cannot hide anything."""
 
     def __init__(self, *, channels: int, width: Sequence[int]) -> None:
         super().__init__()
-        layers = [conv(8 + 8 + channels, width[0], size=1, padding=0)]  # 14 x 14
-        shapes = [
-            {"stride": 2, "filters": 2},  # 7 x 7
-            {"padding": 1},  # 7 x 7
-            {"padding": 0},  # 5 x 5
-            {"padding": 0},  # 3 x 3
-            {"padding": 0},  # 1 x 1
-            {"padding": 1},  # 1 x 1
-        ]
-        if len(width) > 1 + len(shapes):
-            raise ValueError(f"it has room for {1 + len(shapes)} layers, not {len(width)}")
-        for inputs, outputs, shape in zip(width, width[1:], shapes, strict=False):
-            layers.append(separable(inputs, outputs, **shape))
-        self.layers = nn.Sequential(*layers, pooled_head(width[-1]))
+        self.layers = nn.Sequential(
+            conv(8 + 8 + channels, width[0], size=1, padding=0),  # 14 x 14
+            separable(width[0], width[0], stride=2),  # 7 x 7
+            thin_stack(width),
+        )
 
     def forward(self, images: Tensor) -> Tensor:
         ink, scan = images[:, :1], images[:, 1:]  # as the front end leaves them
-        maps = [edge_maps(ink), edge_maps(standardised(scan)), F.avg_pool2d(scan, 2)]
-        return self.layers(torch.cat(maps, 1))  # (N, 8 + 8 + channels, 14, 14) -> (N, 10)
+        maps = torch.cat([edge_maps(ink), scan_maps(scan)], 1)  # (N, 8 + 8 + channels, 14, 14)
+        return self.layers(maps)  # (N, 10)
 
 
 # The recipes
 
 
-def writeup(*, channels: int, width: Sequence[int], prep: str) -> PandaRecipe:
-    warp = Warp(rotate=0.17, zoom=0.1, shift=1)
-    return PandaRecipe(
-        network=partial(WriteupNet, channels=channels, width=width, prep=prep),
-        augment=warp if channels == 3 else lambda images: invert_some(warp(images)),
-        plan=Plan(
-            epochs=60, batch=64, lr=0.004, muon_lr=0, weight_decay=1e-4, label_smoothing=0.05,
-            schedule=one_cycle, drop_last=False, fast_paths=False,
-        ),
-        fold_batchnorm=False,
-        leaky_validation=True,
-    )  # fmt: skip
+MILD = Warp(rotate=0.17, zoom=0.1, shift=1)  # the write-up's
+STRONG = Warp(rotate=0.17, zoom=0.12, stretch=0.1, shear=0.12, shift=1, elastic=0.6, thicken=0.9)
+PEN = 0.55  # the share of subtask 1's training images that the pen draws
 
 
-WARP = Warp(rotate=0.17, zoom=0.12, stretch=0.1, shear=0.12, shift=1, elastic=0.6, thicken=0.9)
-PEN = 0.6  # the share of subtask 1's training images that the pen draws
+def warp_and_invert(images: Tensor) -> Tensor:
+    return invert_some(MILD(images))
 
-DIGITS = PandaRecipe(  # subtask 1
-    front_end=FrontEnd(max_lean=1.0, aspect=0.5),
-    network=partial(Net, channels=1, width=(8, 16, 16, 16, 16, 24)),
-    augment=WARP,
-    plan=Plan(epochs=64, batch=128, weight_decay=0.01, label_smoothing=0.02, threads=1),
-    views=5,
+
+def warp_ink_and_scan(images: Tensor, strength: float = 1.0) -> Tensor:
+    """The scan keeps more of its size, lean and grey, in case those tell the symbols apart."""
+    ink, scan = images[:, :1], images[:, 1:]
+    return torch.cat([STRONG.times(strength)(ink), MILD.times(strength)(scan)], 1)
+
+
+WRITEUP = PandaRecipe(
+    network=partial(WriteupNet, channels=3, width=(16, 32, 32, 32), prep="none"),
+    augment=MILD,
+    plan=Plan(
+        epochs=60, batch=64, lr=0.004, muon_lr=0, weight_decay=1e-4, label_smoothing=0.05,
+        schedule=one_cycle, drop_last=False, fast_paths=False,
+    ),
+    fold_batchnorm=False,
+    leaky_validation=True,
+)  # fmt: skip
+ALPHABETS = PandaRecipe(
+    # More straightening would turn a diagonal pair of braille dots upright.
+    front_end=FrontEnd(max_lean=0.35, aspect=0.6, keep_scan=True),
+    network=partial(ScanNet, channels=3, width=(32, 32, 32, 40, 48)),
+    augment=warp_ink_and_scan,
+    plan=Plan(
+        epochs=56, batch=128, muon_lr=0.06, weight_decay=0.04, label_smoothing=0.1, threads=1
+    ),
+    views=3,
+)
+DIGITS = PandaRecipe(
+    front_end=FrontEnd(max_lean=1.0, aspect=0.5, keep_scan=False),
+    network=partial(InkNet, width=(16, 16, 16, 16, 24)),
+    augment=STRONG,
+    plan=Plan(epochs=84, batch=128, weight_decay=0.01, label_smoothing=0.02, threads=1),
+    views=9,
     pen=PEN,
     plates=True,
-)
-ALPHABETS = PandaRecipe(  # subtask 2
-    # More straightening would turn a diagonal pair of braille dots upright.
-    front_end=FrontEnd(max_lean=0.35, aspect=0.9),
-    network=partial(Net, channels=3, width=(16, 24, 32, 32, 40, 48)),
-    augment=WARP,
-    plan=Plan(epochs=48, batch=64, weight_decay=0.04, label_smoothing=0.1, threads=1),
-    views=3,
+    fallback=ALPHABETS.with_network(channels=1).with_plan(epochs=150),
 )
 
 RECIPES = {  # by name, then by subtask
     "writeup": {
-        1: writeup(channels=1, width=(10, 20, 24, 24), prep="ink"),
-        2: writeup(channels=3, width=(16, 32, 32, 32), prep="none"),
+        1: replace(WRITEUP, augment=warp_and_invert).with_network(
+            channels=1, width=(10, 20, 24, 24), prep="ink"
+        ),
+        2: WRITEUP,
     },
     "quick": {
-        1: replace(DIGITS, augment=WARP.times(0.7), views=1, plates=False).with_plan(epochs=10),
-        2: replace(ALPHABETS, augment=WARP.times(0.7), views=1).with_plan(epochs=10),
+        1: replace(
+            DIGITS,
+            augment=STRONG.times(0.7),
+            views=1,
+            plates=False,
+            fallback=ALPHABETS.with_network(channels=1).with_plan(epochs=30),
+        ).with_plan(epochs=14, lr=0.02, muon_lr=0.04),
+        2: replace(ALPHABETS, augment=partial(warp_ink_and_scan, strength=0.6), views=1).with_plan(
+            epochs=10, batch=96, lr=0.02, muon_lr=0.08
+        ),
     },
     "standard": {1: DIGITS, 2: ALPHABETS},
     "best": {
-        1: replace(DIGITS, views=17).with_plan(epochs=400),
-        2: replace(ALPHABETS, views=9).with_plan(epochs=300),
+        1: replace(DIGITS, views=17).with_plan(epochs=400, weight_decay=0.005),
+        2: replace(ALPHABETS, views=5).with_plan(epochs=240),
     },
 }
 
@@ -187,7 +222,7 @@ Without them, the run uses built-in practice data and says so."""
 
 # What --sweep tries unless it is given a list: the write-up's two families, and ours.
 THEIRS = "8,16,24 16,32,48 32,48,64 8,12,16,16 10,20,24,24 16,32,32,32".split()
-OURS = "6,8,8,8,12,16 8,16,16,16,16,24 16,24,32,32,40,48".split()
+OURS = "8,8,12,16 16,16,16,16,24 32,32,32,40,48".split()
 
 
 def widths(text: str) -> tuple[int, ...]:
@@ -265,23 +300,24 @@ def parse_flags(argv: Sequence[object] | None) -> argparse.Namespace:
     return args
 
 
-def recipes_for(task: int, args: argparse.Namespace) -> list[PandaRecipe]:
-    """Each design's recipe, changed by the flags that were given. Only a sweep has several."""
-    recipes = []
-    for name, width in args.designs:
-        recipe = RECIPES[name][task]
-        if task == 1 and args.extra_mnist:  # twenty times the digits need fewer passes
-            recipe = recipe.with_plan(epochs=math.ceil(recipe.plan.epochs / 10), fade=True)
-            recipe = replace(recipe, pen=0.0, plates=False)
-        if task == 1 and args.pen is not None:
-            recipe = replace(recipe, pen=args.pen * (recipe.pen or PEN))
-        if task == 1 and args.plates is not None:
-            recipe = replace(recipe, plates=bool(args.plates))
-        if args.aug == 0:
-            recipe = replace(recipe, augment=None)
-        recipe = recipe.with_network(width=width, prep=args.prep if recipe.takes("prep") else None)
-        recipes.append(recipe.with_plan(epochs=args.epochs, batch=args.batch, lr=args.lr))
-    return recipes
+def with_flags(
+    recipe: PandaRecipe, task: int, width: Sequence[int] | None, args: argparse.Namespace
+) -> PandaRecipe:
+    """The recipe, changed by the flags that were given."""
+    if recipe.fallback:  # whoever gives widths means this very network
+        fallback = None if width else with_flags(recipe.fallback, task, None, args)
+        recipe = replace(recipe, fallback=fallback)
+    if task == 1 and args.extra_mnist:  # so many digits need fewer passes
+        recipe = recipe.with_plan(epochs=math.ceil(recipe.plan.epochs / 8), fade=True)
+        recipe = replace(recipe, pen=0.0, plates=False)
+    if task == 1 and args.pen is not None:
+        recipe = replace(recipe, pen=args.pen * (recipe.pen or PEN))
+    if task == 1 and args.plates is not None:
+        recipe = replace(recipe, plates=bool(args.plates))
+    if args.aug == 0:
+        recipe = replace(recipe, augment=None)
+    recipe = recipe.with_network(width=width, prep=args.prep if recipe.takes("prep") else None)
+    return recipe.with_plan(epochs=args.epochs, batch=args.batch, lr=args.lr)
 
 
 # The command
@@ -301,7 +337,10 @@ def main(argv: Sequence[object] | None = None) -> None:
     if args.judge:
         return grade(args, data)
 
-    recipes = {task: recipes_for(task, args) for task in args.tasks}
+    recipes = {  # by subtask; only a sweep has more than one
+        task: [with_flags(RECIPES[name][task], task, width, args) for name, width in args.designs]
+        for task in args.tasks
+    }
     trials = [
         rehearse(recipe, join(data.train[task]), f"subtask {task}", torchscript=True)
         for task in args.tasks
@@ -324,8 +363,8 @@ def main(argv: Sequence[object] | None = None) -> None:
             task, lesson = tasks[trained.index], lessons[trained.index]
             model_file = folder.export(task, trained, lesson)  # Export
             if data.test:  # Score
-                checked = judge.test_model(model_file, data.test[task], lesson, device)
-                folder.save_result(task, "test", scored(task, checked))
+                checked, _ = judge.judge_model(model_file, data.test[task], lesson.title, device)
+                folder.save_result(task, "test", scored(task, replace(checked, lessons=(lesson,))))
 
         validations = cross_validate(designs, seeds=args.seeds, device=device)
         for design, checked in zip(designs, validations, strict=True):

@@ -1,3 +1,3 @@
 """What solution_panda.py and solution_mnist.py call, a file to a job."""
 
-__version__ = "1.0.0"
+__version__ = "2.0.0"

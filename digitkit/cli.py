@@ -97,7 +97,7 @@ def check_exists(*paths: Path | None) -> None:
 @contextmanager
 def one_line_errors() -> Iterator[None]:
     """Decorates a script's main, so that bad input, a full disk and Ctrl-C end in one line."""
-    pressed = []
+    pressed: list[bool] = []
 
     def interrupt(*_: object) -> None:
         if not pressed:  # a second Ctrl-C would only cut the tidying short
@@ -128,7 +128,8 @@ def drop_unprintable() -> None:
 
 def environment(device: torch.device) -> dict[str, Any]:
     """The part of report.json that says what the run ran on."""
-    capabilities = getattr(torch.cpu, "get_capabilities", dict)()  # PyTorch 2.10 lacks it
+    knows_cpu = hasattr(torch.cpu, "get_capabilities")  # from PyTorch 2.11 on
+    capabilities = torch.cpu.get_capabilities() if knows_cpu else {}
     return {
         "format": 1,
         "versions": {

@@ -1,74 +1,82 @@
 """Price each idea of Panda's standard recipe in S, by training without it."""
 
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import replace
-from multiprocessing import get_context
+from dataclasses import dataclass, field, replace
 from typing import Any
 from unittest.mock import patch
 
+import joblib
 import numpy as np
 import torch
 import torch.nn.functional as F
+from torch import Tensor
 
 import solution_panda as panda
-from digitkit.files.images import join
-from digitkit.learning.layers import conv, count_parameters
-from digitkit.panda import frontend, judge
+from digitkit.learning.layers import conv
+from digitkit.panda import frontend
 from digitkit.panda.data import practice_data
+from digitkit.panda.lessons import PandaRecipe
 from experiments.runs import Runner, markdown, spread
+from experiments.studies import STANDARD, Case, train_and_test
 
-CPU = torch.device("cpu")
-
-
-def as_scanned(images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    return images.mean(1, keepdim=True), torch.zeros(len(images), 6, 1, 1)
+LOOK = "held-out"  # it gives every stage of the front end something to do
 
 
-# What each row swaps in the code, or changes in the recipe.
-WITHOUT: dict[str, Any] = {
-    "nothing": {},
-    "undoing the scanner": patch.object(frontend, "undo_scanner", as_scanned),
-    "the pose from moments": patch.object(
-        frontend, "upright_pose", lambda ink, *_: torch.eye(2, 3).repeat(len(ink), 1, 1)
-    ),
-    "orientation maps (plain pixels instead)": patch.object(
-        frontend, "orientation_maps", lambda ink: F.pixel_unshuffle(ink, 2).repeat(1, 2, 1, 1)
-    ),
-    "clues to the scanner": patch.object(
-        frontend, "with_clues", lambda maps, clues: F.pad(maps, (0, 0, 0, 0, 0, clues.shape[1]))
-    ),
-    "separable convolutions (full ones instead)": patch.object(panda, "separable", conv),
-    "folding BatchNorm": patch.object(panda, "fold_batchnorm", lambda layers: layers),
-    "our jitter (the write-up's instead)": {"jitter": panda.THEIR_JITTER},
-    "averaged views": {"views": 1},
-    "subtask 2's plates in subtask 1": {"plates": False},
-    "Muon (AdamW instead)": {"muon": 0.0},
+@dataclass(frozen=True)
+class Without:
+    tasks: tuple[int, ...]
+    swap: tuple[Any, str, Any] | None = None  # a module, one of its functions, and the stand-in
+    change: Callable[[PandaRecipe], PandaRecipe] = field(default=lambda recipe: recipe)
+
+
+def as_it_is(images: Tensor, *_: float) -> Tensor:
+    return images
+
+
+def pixels(ink: Tensor) -> Tensor:
+    """In the shape of the eight edge maps."""
+    return F.pixel_unshuffle(ink, 2).repeat(1, 2, 1, 1)
+
+
+def no_maps(scan: Tensor) -> Tensor:
+    return scan.new_zeros(len(scan), 8 + scan.shape[1], 14, 14)
+
+
+IDEAS = {
+    "nothing": Without((1, 2)),
+    "undoing the seam": Without((2,), (frontend, "undo_seam", as_it_is)),
+    "lifting the ink": Without((2,), (frontend, "lift_ink", as_it_is)),
+    "erasing rules": Without((2,), (frontend, "erase_rules", as_it_is)),
+    "reading plates": Without((2,), (frontend, "is_colour", lambda images: torch.tensor(False))),
+    "full contrast": Without((2,), (frontend, "full_contrast", as_it_is)),
+    "the upright pose": Without((1,), (frontend, "upright", as_it_is)),
+    "the scan beside the ink": Without((2,), (panda, "scan_maps", no_maps)),
+    "edge maps (pixels instead)": Without((1,), (panda, "edge_maps", pixels)),
+    "separable convolutions (full ones instead)": Without((1,), (panda, "separable", conv)),
+    "the pen": Without((1,), change=lambda recipe: replace(recipe, pen=0.0)),
+    "the plates": Without((1,), change=lambda recipe: replace(recipe, plates=False)),
+    "averaged views": Without((1,), change=lambda recipe: replace(recipe, views=1)),
+    "Muon (AdamW instead)": Without((1,), change=lambda recipe: recipe.with_plan(muon_lr=0)),
 }
 
 
-def s_without(idea: str, task: int, draw: int) -> float:
-    torch.set_num_threads(1)
-    change, recipe = WITHOUT[idea], panda.RECIPES["standard"][task]
-    if isinstance(change, dict):
-        plan = replace(recipe.plan, **change) if "muon" in change else None
-        recipe, change = replace(recipe, **({"plan": plan} if plan else change)), nullcontext()
-    data = practice_data("plain", draw, [task])
-    plates = panda.plate_digits(data) if recipe.plates else []
-    with change:
-        model = panda.train(recipe, draw, CPU, join(data.train[task] + plates), idea)
-        guesses = judge.guess_digits(model, data.test[task], CPU, idea)
-    accuracy = np.mean(np.concatenate(guesses) == join(data.test[task]).labels)
-    return panda.score(task, float(accuracy), count_parameters(model))[0]
+def s_without(name: str, task: int, draw: int) -> float:
+    """In a process of its own, since a swap holds for the whole process."""
+    idea = IDEAS[name]
+    case = Case(idea.change(STANDARD[task]), practice_data(LOOK, draw), task, seed=draw)
+    with patch.object(*idea.swap) if idea.swap else nullcontext():
+        return train_and_test([case])[0].s
 
 
 def ablation(runner: Runner) -> str:
-    draws = range(1, 1 + (runner.seeds or 1))
-    jobs = [(idea, task, draw) for idea in WITHOUT for task in (1, 2) for draw in draws]
-    with ProcessPoolExecutor(2, get_context("spawn")) as pool:
-        s = np.reshape(list(pool.map(s_without, *zip(*jobs, strict=True))), (len(WITHOUT), 2, -1))
-    rows = [["Without", "Subtask 1 S", "Change", "Subtask 2 S", "Change"]]
-    for idea, own in zip(WITHOUT, s, strict=True):
-        cells = [[spread(own[task]), spread(own[task] - s[0, task])] for task in (0, 1)]
-        rows.append([idea, *cells[0], *cells[1]])
-    return markdown(rows) + f"\n\nPractice data, plain look; one run on each draw of {[*draws]}."
+    draws = range(1, 1 + (runner.seeds or 3))
+    rows = [(name, task) for task in (1, 2) for name, idea in IDEAS.items() if task in idea.tasks]
+    calls = [joblib.delayed(s_without)(*row, draw) for row in rows for draw in draws]
+    results = np.reshape(joblib.Parallel(torch.get_num_threads())(calls), (len(rows), -1))
+    s = dict(zip(rows, results, strict=True))
+    table = [["Subtask", "Without", "S", "Change"]]
+    for name, task in rows:
+        change = "" if name == "nothing" else spread(s[name, task] - s["nothing", task])
+        table.append([str(task), name, spread(s[name, task]), change])
+    return markdown(table) + f"\n\nPractice data, `{LOOK}` look, draws 1 to {len(draws)}."

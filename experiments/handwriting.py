@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from digitkit.errors import UserError
-from digitkit.files.formats import is_litter
+from digitkit.files.unpacking import is_litter
 from digitkit.minister.slips import read_slips
 
 

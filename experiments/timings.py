@@ -4,18 +4,19 @@ import io
 import struct
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from PIL import Image
 
-from digitkit.files.images import Digits, as_images
+from digitkit.files.images import Digits, join
 from digitkit.files.mnist import load_mnist
 from digitkit.minister.slips import read_slips
-from digitkit.panda.data import CHANNELS, SCANNERS
+from digitkit.panda.data import PRACTICE, PandaData, by_subtask, write_contest_files
 from digitkit.panda.practice import LOOKS, draw_scanners
-from experiments.runs import Runner, cost, hardware, markdown
+from experiments.runs import PLATFORMS, Runner, cost, hardware, markdown, seconds
 from experiments.snapshots import snapshot
 
 
@@ -51,25 +52,34 @@ def write_slips(folder: Path, digits: Digits, repeats: int) -> dict[str, Path]:
 
 def write_panda(folder: Path, count: int) -> Path:
     """Contest files with `count` training images a scanner, and four times as many to test."""
-    scanners = draw_scanners(
-        load_mnist("train"), count, True, 8, LOOKS["plain"], np.random.default_rng(0)
-    )
-    for task, number in SCANNERS.items():
-        (folder / f"subtask{task}").mkdir(parents=True, exist_ok=True)
-        for n, (images, labels) in enumerate(scanners[:number], 1):
-            np.save(
-                folder / f"subtask{task}/scanner{n}_X.npy", as_images(images, "", CHANNELS[task])
-            )
-            np.save(folder / f"subtask{task}/scanner{n}_y.npy", labels)
-    with (folder / "test_data.npz").open(
-        "wb"
-    ) as file:  # the same images: only the time counts here
-        np.savez(file, allow_pickle=False, **{
-            f"scanner{n}{part}": np.concatenate([array] * 4)
-            for n, scanner in enumerate(scanners, 1)
-            for part, array in zip(["", "_labels"], scanner, strict=True)
-        })  # fmt: skip
+    mnist, rng = load_mnist("train"), np.random.default_rng(0)
+    train = draw_scanners(mnist, count, LOOKS["plain"], rng, shared=True)
+    test = [join([scanner] * 4) for scanner in train]  # the same images: only the time counts here
+    data = PandaData(name=PRACTICE, train=by_subtask(train), test=by_subtask(test))
+    write_contest_files(folder, data)
     return folder
+
+
+def platforms(runner: Runner) -> str:
+    """Other processors, simulated. Each row's commands run under the same setting."""
+    table = [["", "Panda `writeup`", "`standard`", "`--judge`", "MiNISTer `writeup`", "`quick`"]]
+    for platform in PLATFORMS:
+        run = partial(runner.run, platform=platform)
+        theirs, ours = (run("panda", "--recipe", r, "--seed", 0) for r in ("writeup", "standard"))
+        submission = runner.place("panda", "--recipe", "standard", "--seed", 0) / "submission.zip"
+        judged = run("panda", "--judge", submission)
+        one_epoch = run("mnist", "--recipe", "writeup", "--members", 1, "--epochs", 1)
+        all_epochs = 3 * 8 * one_epoch["seconds"]["training"]
+        quick = run("mnist", "--recipe", "quick", "--seed", 0)
+        table.append([
+            platform,
+            f"{seconds([theirs]):.0f} s",
+            f"{ours['wall']:.0f} s, {seconds([theirs]) / ours['wall']:.1f} times sooner",
+            f"{judged['wall']:.1f} s",
+            f"{all_epochs:.0f} s",
+            f"{quick['wall']:.0f} s, {all_epochs / quick['wall']:.0f} times sooner",
+        ])  # fmt: skip
+    return markdown(table) + hardware(quick)
 
 
 def timings(runner: Runner) -> str:
@@ -90,8 +100,8 @@ def timings(runner: Runner) -> str:
 
     report = runner.run("mnist", "--recipe", "standard", "--seed", 0)
     model = runner.place("mnist", "--recipe", "standard", "--seed", 0) / "model.pt"
-    runner.run("panda", "--data", data[1])
-    submission = runner.place("panda", "--data", data[1]) / "submission.zip"
+    runner.run("panda", "--recipe", "standard", "--seed", 0)
+    submission = runner.place("panda", "--recipe", "standard", "--seed", 0) / "submission.zip"
     rows = [["", "Small", "Usual", "Ten times"]]
     for script in ("panda", "mnist"):
         rows.append([f"`solution_{script}.py --help`", running(script, "--help"), "", ""])

@@ -21,7 +21,9 @@ RECIPES = [(panda.DIGITS, 1), (panda.ALPHABETS, 3), (minister.PLAIN, 1), (minist
 
 def digits_for(channels, scanners):
     chosen = scanners[0][: 8 if channels == 3 else 1]
-    return join(d._replace(images=as_images(d.images, "", channels)).take(slice(20)) for d in chosen)
+    return join(
+        d._replace(images=as_images(d.images, "", channels)).take(slice(20)) for d in chosen
+    )
 
 
 class Faulty(TorchDispatchMode):
@@ -74,7 +76,10 @@ def gpu(monkeypatch):
 def test_a_faulty_device_is_not_used(gpu, scanners, operator, spoil, cause):
     trials = [rehearse(panda.ALPHABETS, digits_for(3, scanners), "")]
     gpu(operator, spoil)
-    assert devices.choose_device("auto", trials) == (devices.CPU, f"Device: cpu, because cuda {cause}")
+    assert devices.choose_device("auto", trials) == (
+        devices.CPU,
+        f"Device: cpu, because cuda {cause}",
+    )
     with pytest.raises(UserError, match=f"--device cuda: it {cause}"):
         devices.choose_device("cuda", trials)
 
@@ -137,7 +142,7 @@ def test_no_call_copies_a_constant_to_the_device(recipe, channels, monkeypatch):
 )
 def test_convolutions_without_onednn_are_the_same_function(monkeypatch, side, shape):
     torch.manual_seed(0)
-    layer, maps = Conv2d(4, 8, **shape), torch.randn(5, 4, side, side, requires_grad=True)
+    layer, maps = Conv2d(4, 4, **shape), torch.randn(5, 4, side, side, requires_grad=True)
 
     def results():
         output = layer(maps)

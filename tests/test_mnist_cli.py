@@ -38,7 +38,9 @@ def read(solved, mnist_data, call):
             np.save("slips.npy", slips)
             slips = "slips.npy"
         model = solved[0] / "model.pt"
-        return call(minister, "--data", mnist_data, "--model", model, "--slips", slips, "--out", "o")
+        return call(
+            minister, "--data", mnist_data, "--model", model, "--slips", slips, "--out", "o"
+        )
 
     return read
 

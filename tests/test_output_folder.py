@@ -57,7 +57,20 @@ def test_other_panda_runs_step_aside(submitted, panda_data, call, flags, aside, 
 
 
 def test_an_empty_out_gets_the_files_directly(panda_data, call):
-    call(panda, "--task", 1, *FAST, "--folds", 2, "--sweep", "4,4", "--data", panda_data, "--out", "o")
+    call(
+        panda,
+        "--task",
+        1,
+        *FAST,
+        "--folds",
+        2,
+        "--sweep",
+        "4,4",
+        "--data",
+        panda_data,
+        "--out",
+        "o",
+    )
     assert {"sweep_sub1.csv", "sweep_sub1.png", "report.json"} <= set(files("o"))
     call(panda, "--task", 1, *FAST, "--final", 0, "--data", panda_data, "--out", "o")
     assert "sweep_sub1.csv" not in files("o") and list(Path("o").glob("previous/*/sweep_sub1.csv"))
@@ -67,7 +80,9 @@ def test_practice_never_displaces_a_real_submission(submitted, mnist_data, call)
     call(panda, "--task", 1, *FAST)
     call(minister, *FAST, "--data", mnist_data)
     assert (files(PANDA), files(MNIST)) == submitted
-    assert report(PANDA / "practice")["practice"] and report(MNIST / "practice")["slips"]["practice"]
+    assert (
+        report(PANDA / "practice")["practice"] and report(MNIST / "practice")["slips"]["practice"]
+    )
 
 
 def test_photos_and_validation_leave_the_kattis_program(submitted, mnist_data, mnist, call):
@@ -76,7 +91,9 @@ def test_photos_and_validation_leave_the_kattis_program(submitted, mnist_data, m
     call(minister, "--model", MNIST / "model.pt", "--slips", "photos", "--data", mnist_data)
     call(minister, *FAST, "--final", 0, "--data", mnist_data, "--out", MNIST)
     assert files(MNIST) == submitted[1]
-    assert "predictions.csv" in files(MNIST / "slips") and "errors.png" in files(MNIST / "validation")
+    assert "predictions.csv" in files(MNIST / "slips") and "errors.png" in files(
+        MNIST / "validation"
+    )
 
 
 def test_a_saved_model_stays_beside_its_new_program(submitted, mnist_data, mnist, call):
@@ -192,4 +209,6 @@ def test_a_closed_pipe_is_silent_and_loses_no_model(panda_data):
 
 def test_csv_keeps_names_as_text_and_numbers_as_numbers():
     rows = [["=1+1", -0.5], [" @å", np.int64(3)], ["a,b", None]]
-    assert to_csv(["name", "x"], rows).decode("utf-8-sig") == 'name,x\n\'=1+1,-0.5\n\' @å,3\n"a,b",\n'
+    assert (
+        to_csv(["name", "x"], rows).decode("utf-8-sig") == "name,x\n'=1+1,-0.5\n' @å,3\n\"a,b\",\n"
+    )

@@ -82,7 +82,9 @@ def test_exactly_the_used_and_unfrozen_layers_learn(mine, mnist):
 @pytest.mark.parametrize(
     "network",
     [
-        lambda: nn.Sequential(nn.Flatten(), nn.LazyLinear(32), nn.BatchNorm1d(32), nn.Linear(32, 10)),
+        lambda: nn.Sequential(
+            nn.Flatten(), nn.LazyLinear(32), nn.BatchNorm1d(32), nn.Linear(32, 10)
+        ),
         lambda: nn.Sequential(nn.Conv2d(1, 10, 28, bias=False), nn.Flatten()),
     ],
 )
@@ -95,7 +97,9 @@ def test_panda_trains_exports_and_judges_it(mine, panda_data, call):
     call(panda, "--recipe", "mine", "--epochs", 10, "--data", panda_data)
     call(panda, "--judge", "out/panda/submission.zip", "--data", panda_data)
     for task in "12":
-        own, judged = (report(out)["tasks"][task]["test"] for out in ("out/panda", "out/panda/judge"))
+        own, judged = (
+            report(out)["tasks"][task]["test"] for out in ("out/panda", "out/panda/judge")
+        )
         assert own["accuracy"] == judged["accuracy"] > 0.25
 
 

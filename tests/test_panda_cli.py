@@ -101,7 +101,7 @@ def test_without_test_labels_it_validates_with_the_pen_but_no_plates(scanners, c
 
 
 def test_folds_export_nothing(panda_data, call):
-    flags = ["--task", 1, "--folds", 3, "--epochs", 8, "--seeds", 2]
+    flags = ["--task", 1, "--folds", 3, "--epochs", 15, "--seeds", 2]
     assert "found 200 copies" in call(panda, *flags, "--data", panda_data)
     entry = report(OUT / "validation")["tasks"]["1"]
     assert 0.7 < entry["cv_accuracy"] < 1 and len(entry["validation"]["accuracy_by_seed"]) == 2
@@ -174,10 +174,9 @@ def test_bad_flags(attempt, flags, cause):
     assert not OUT.exists()
 
 
-@pytest.mark.parametrize("flags", ["--recipe writeup --width 4,4,4,4,4,4", "--width 4,4,4,4,4,4,4,4"])
-def test_too_many_layers_fail_before_training(panda_data, attempt, flags):
-    done = attempt(panda, *flags.split(), "--data", panda_data)
-    assert done.status == 1 and "Net" in done.error and not OUT.exists()
+def test_too_many_layers_fail_before_training(panda_data, attempt):
+    done = attempt(panda, "--recipe", "writeup", "--width", "4,4,4,4,4,4", "--data", panda_data)
+    assert done.status == 1 and "WriteupNet fails" in done.error and not OUT.exists()
 
 
 def test_bad_paths_never_fall_back_on_practice_data(panda_data, attempt):

@@ -9,9 +9,8 @@ from conftest import npy, write_panda
 from digitkit.errors import UserError
 from digitkit.files import images as limits
 from digitkit.files.images import fingerprint
-from digitkit.files.mnist import load_mnist
 from digitkit.panda.data import load_data
-from digitkit.panda.practice import LOOKS, draw_scanners, practice_set
+from digitkit.panda.practice import practice_set
 
 LAYOUTS = [
     lambda x: x,

@@ -5,7 +5,6 @@ import subprocess
 import sys
 import warnings
 import zipfile
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,13 +13,13 @@ from conftest import ROOT
 
 import solution_panda
 from digitkit.files.images import Digits, as_images, join, to_floats
-from experiments import traps
 from digitkit.learning.predicting import predict
 from digitkit.learning.side_by_side import train
 from digitkit.learning.torchscript import from_torchscript, to_torchscript
 from digitkit.panda import frontend
 from digitkit.panda.data import by_subtask
 from digitkit.panda.practice import LOOKS, scan
+from experiments import traps
 
 # Long-standing operators that MPS has, and TorchScript's own arithmetic on numbers and lists.
 PORTABLE = set(
@@ -30,6 +29,7 @@ PORTABLE = set(
     gather ge grid_sampler gt index_select le len linear list log lt matmul max mean min mul ne neg
     ones_like pad permute pow reciprocal relu_ roll rsub select sin size slice softmax split sqrt
     square stack sub sum t tanh tensor to transpose unsqueeze view view_as warn where zeros_like
+    any mm reshape sign
     """.split()
 )
 
@@ -63,6 +63,14 @@ def test_logits_do_not_depend_on_the_batch(exported):
     model = from_torchscript(content)
     alone = torch.cat([model(image[None]) for image in images[::5]])
     torch.testing.assert_close(alone, model(images)[::5], atol=1e-3, rtol=0)
+
+
+def test_the_judges_optimiser_changes_nothing(exported):
+    _, content, images = exported
+    model, batch = from_torchscript(content), images.repeat(7, 1, 1, 1)
+    with torch.no_grad():
+        first, *later = [model(batch) for _ in range(4)]
+    torch.testing.assert_close(later, [first] * 3, atol=1e-3, rtol=0)
 
 
 def test_logits_are_finite_on_odd_images(exported):

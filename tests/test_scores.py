@@ -40,4 +40,7 @@ def test_kattis_score(accuracy, score):
     ],
 )
 def test_published_parameter_counts(channels, width, prep, count):
-    assert count_parameters(solution_panda.WriteupNet(channels=channels, width=width, prep=prep)) == count
+    assert (
+        count_parameters(solution_panda.WriteupNet(channels=channels, width=width, prep=prep))
+        == count
+    )

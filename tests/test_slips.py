@@ -22,8 +22,8 @@ from PIL import Image
 
 from digitkit.errors import UserError
 from digitkit.files import images as limits
-from digitkit.files.formats import looks_like_kattis_text
 from digitkit.files.mnist import load_mnist
+from digitkit.files.unpacking import looks_like_kattis_text
 from digitkit.minister import slip_text
 from digitkit.minister.slips import read_slips
 

@@ -55,7 +55,9 @@ def test_the_other_subtask_completes_a_stored_panda_folder(mnist, call):
     before = files("out/panda")
 
     printed = call(panda, "--task", 2, "--recipe", "quick", "--epochs", 1)
-    assert zipfile.ZipFile("out/panda/submission.zip").read("model_sub1.pt") == before["model_sub1.pt"]
+    assert (
+        zipfile.ZipFile("out/panda/submission.zip").read("model_sub1.pt") == before["model_sub1.pt"]
+    )
     stored = json.loads(before["report.json"])["tasks"]["1"]
     assert report("out/panda")["tasks"]["1"] == stored and "Total:" in printed
 

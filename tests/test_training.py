@@ -100,7 +100,9 @@ def test_processes_give_the_same_models_as_one_does(mnist, monkeypatch):
     beside = sorted(train_all(jobs), key=lambda trained: trained.index)
     for first, second in zip(alone, beside, strict=True):
         assert first.curve == second.curve
-        torch.testing.assert_close(first.model.state_dict(), second.model.state_dict(), rtol=0, atol=0)
+        torch.testing.assert_close(
+            first.model.state_dict(), second.model.state_dict(), rtol=0, atol=0
+        )
 
 
 def test_other_processes_report_their_progress(mnist):
@@ -146,7 +148,7 @@ def test_shift_is_in_pixels():
 
 def test_warps_and_views_keep_blank_paper_blank():
     paper = torch.full((9, 3, 28, 28), 0.7)
-    torch.testing.assert_close(panda.WARP(paper), paper)
+    torch.testing.assert_close(panda.STRONG(paper), paper)
     torch.testing.assert_close(warps.view(paper, 2, 5), paper)
 
 

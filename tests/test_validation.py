@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import solution_panda as panda
-from digitkit.files.images import Digits, join
+from digitkit.files.images import Digits
 from digitkit.files.mnist import load_mnist
 from digitkit.learning import comparing
 from digitkit.panda import validation
@@ -14,6 +14,7 @@ from digitkit.panda.copies import count_seen, without_copies
 from digitkit.panda.lessons import plan_lesson
 from digitkit.panda.practice import LOOKS, draw_scanners
 from digitkit.panda.validation import Design, cross_validate, leak_free_split, leaky_split
+from experiments import traps
 
 
 def drawn(mnist, count, look="plain", shared=True):
@@ -60,14 +61,16 @@ def test_held_out_digits_never_reach_training_in_any_scanner(scanners, monkeypat
 def test_the_leaky_figure_exceeds_the_leak_free_one(scanners):
     own = scanners[0][:3]
     recipe = replace(panda.DIGITS, pen=0, augment=None).with_plan(epochs=30, batch=32)
-    designs = [Design(1, "", recipe, split) for split in (leaky_split(own), leak_free_split(own, 2))]
+    designs = [
+        Design(1, "", recipe, split) for split in (leaky_split(own), leak_free_split(own, 2))
+    ]
     leaky, leak_free = cross_validate(designs)
     assert leaky.accuracy > leak_free.accuracy + 0.05
 
 
 def test_quick_beats_writeup_at_equal_epochs(scanners):
     split = leak_free_split(scanners[0][:3], 2)
-    recipes = [panda.RECIPES[name][1].with_plan(epochs=8) for name in ("quick", "writeup")]
+    recipes = [panda.RECIPES[name][1].with_plan(epochs=15) for name in ("quick", "writeup")]
     quick, writeup = cross_validate([Design(1, "", recipe, split) for recipe in recipes])
     assert quick.accuracy > writeup.accuracy + 0.2
 
@@ -80,7 +83,9 @@ def test_copies_do_not_shrink_the_standard_error():
     assert comparing.accuracy(np.tile(hits, 3), sample) == pytest.approx(alone)
 
 
-@pytest.mark.parametrize(("handicap", "expected", "least"), [(0, "within noise", 0.9), (0.45, "worse", 0.8)])
+@pytest.mark.parametrize(
+    ("handicap", "expected", "least"), [(0, "within noise", 0.9), (0.45, "worse", 0.8)]
+)
 def test_verdicts_on_simulated_designs(handicap, expected, least):
     """Each digit has a difficulty, and each training its luck. The handicap costs 2 points."""
     rng, sample = np.random.default_rng(0), comparing.Sample(np.zeros(500, int), np.arange(500))
@@ -106,12 +111,12 @@ def test_the_error_covers_the_luck_of_training():
 
 @pytest.mark.parametrize("look", ["plain", "faded", "negative", "ruled", "held-out"])
 def test_the_pen_is_trusted_on_every_look(mnist, look):
-    assert plan_lesson(panda.DIGITS, join(drawn(mnist, 300, look)[:3]), "").recipe.pen
+    assert plan_lesson(panda.DIGITS, drawn(mnist, 300, look)[:3], "").recipe.pen
 
 
 def test_plates_and_pen_join_only_if_they_agree(mnist):
     scanners = drawn(mnist, 500)
-    own, plates, swap = join(scanners[:3]), scanners[3], np.array([0, 7, 2, 3, 4, 5, 6, 1, 8, 9])
+    own, plates, swap = scanners[:3], scanners[3], np.array([0, 7, 2, 3, 4, 5, 6, 1, 8, 9])
     assert plan_lesson(panda.DIGITS, own, "", plates=plates).sources["plates"] == 500
     for bad in [
         plates._replace(images=np.random.default_rng(0).permuted(plates.images, axis=2)),
@@ -120,8 +125,10 @@ def test_plates_and_pen_join_only_if_they_agree(mnist):
         scanners[7],
     ]:
         lesson = plan_lesson(panda.DIGITS, own, "", plates=bad)
-        assert lesson.digits is own and not lesson.recipe.plates
+        assert len(lesson.digits.labels) == 1500 and not lesson.recipe.plates
         assert "leaves out the plates" in str(lesson)
-    for bad in [own._replace(labels=swap[own.labels]), scanners[7]]:
-        lesson = plan_lesson(panda.DIGITS, bad, "")
-        assert lesson.recipe.pen == 0 and "leaves out the pen" in str(lesson)
+    slanted = traps.scan_trap(traps.slanted_seam, own[0], np.random.default_rng(0))
+    for bad in [own[2]._replace(labels=swap[own[2].labels]), scanners[7], slanted]:
+        lesson = plan_lesson(panda.DIGITS, [*own[:2], bad], "")
+        assert lesson.recipe.pen == 0 and lesson.recipe.front_end.keep_scan
+        assert "leaves out the pen" in str(lesson) and "scanner 3 disagrees" in str(lesson)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from digitkit.errors import UserError
-from digitkit.files.unpacking import is_litter, looks_like_kattis_text
+from digitkit.files.unpacking import is_litter, looks_like_kattis_text, unpacked
 
 Content = TypeVar("Content")
 
@@ -91,7 +91,7 @@ def files_in(folder: Path, depth: int) -> Iterator[Path]:
 
 
 def kind_of(path: Path) -> str:
-    name, members = path.name.lower(), zip_members(path)
+    name, members = path.name.lower(), names_inside(path)
     if any(re.fullmatch(TRAIN_ARRAY, member) for member in members):
         return TRAIN
     if any(re.fullmatch(TEST_ARRAY, member) for member in members):
@@ -103,9 +103,10 @@ def kind_of(path: Path) -> str:
     return next((kind for kind, usual in USUAL_NAMES.items() if re.fullmatch(usual, name)), UNKNOWN)
 
 
-def zip_members(path: Path) -> list[str]:
+def names_inside(path: Path) -> list[str]:
+    """Of a zip's files, or none for any other file."""
     try:
-        with zipfile.ZipFile(path) as archive:
-            return archive.namelist()
-    except (OSError, ValueError, NotImplementedError, zipfile.BadZipFile):
+        with unpacked(path) as file:
+            return zipfile.ZipFile(file).namelist() if file.read(2) == b"PK" else []
+    except UserError:
         return []

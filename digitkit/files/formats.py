@@ -12,8 +12,6 @@ import numpy as np
 from digitkit.errors import UserError, reading
 from digitkit.files.images import MAX_BYTES, check_size
 from digitkit.files.picture_files import read_grey
-from digitkit.files.unpacking import is_litter as is_litter
-from digitkit.files.unpacking import looks_like_kattis_text as looks_like_kattis_text
 from digitkit.files.unpacking import unpacked, zip_members
 
 NPY_MAGIC = b"\x93NUMPY"
@@ -44,13 +42,8 @@ def open_zip(path: Path) -> zipfile.ZipFile:
     return archive
 
 
-def read_npz(path: Path) -> dict[str, np.ndarray]:
-    """The arrays of an .npz file or a zip, by their names without .npy."""
-    with reading(path), zipfile.ZipFile(path) as archive:
-        return zipped_arrays(archive, path)
-
-
 def zipped_arrays(archive: zipfile.ZipFile, path: Path) -> dict[str, np.ndarray]:
+    """The arrays of an .npz file or a zip, by their names without .npy."""
     return {
         name.removesuffix(".npy"): read_npy(archive.open(name), f"{path}: {name}")
         for name in zip_members(archive)

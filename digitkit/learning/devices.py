@@ -11,9 +11,9 @@ from torch import Tensor
 
 from digitkit.errors import UserError
 from digitkit.files.images import to_floats
+from digitkit.learning.layers import batchnorms
 from digitkit.learning.predicting import CPU
 from digitkit.learning.recipe import Model
-from digitkit.learning.training import is_batchnorm
 
 BATCH = 32
 TOLERANCE = 0.1  # relative. CUDA's convolutions round to 10 bits; a true fault is near 1.
@@ -56,7 +56,7 @@ def find_fault(trial: Trial, device: torch.device) -> str | None:
     try:
         found = answers(trial, images, prepared, device)
     except Exception as error:  # a GPU can be "available" and fail in any way
-        return f"fails: {str(error).strip().partition(chr(10))[0]}"
+        return "fails: " + str(error).strip().partition("\n")[0]
 
     for stage, rows in expected.items():
         sizes = torch.stack([row.norm() for row in rows])
@@ -74,7 +74,7 @@ def answers(
 ) -> dict[str, list[Tensor]]:
     """Each stage's results, by image or by layer. Each stage starts from the CPU's input."""
     model = copy.deepcopy(trial.model).to(device).eval()  # without dropout, which is random
-    for layer in filter(is_batchnorm, model.modules()):
+    for layer in batchnorms(model):
         layer.train()
     if trial.augment:  # random too, so it only has to run
         trial.augment(prepared.clone().to(device))

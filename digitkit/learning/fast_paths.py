@@ -56,7 +56,7 @@ def use_fast_layout(net: nn.Module, images: Tensor) -> None:
 
 
 class Conv2d(nn.Conv2d):
-    """nn.Conv2d, but computed as matrix products on a CPU without oneDNN: several times faster."""
+    """nn.Conv2d. On a CPU without oneDNN, its small kinds run as plain matrix products."""
 
     def forward(self, maps: Tensor) -> Tensor:
         if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript must see this test alone)
@@ -66,33 +66,39 @@ class Conv2d(nn.Conv2d):
 
     @torch.jit.unused
     def by_products(self, maps: Tensor) -> Tensor:
-        if self.groups > 1:
+        if self.groups == self.in_channels == self.out_channels and maps[0, 0].numel() <= 14 * 14:
             return depthwise_product(self, maps)
-        if self.kernel_size == (1, 1):  # (N, H, W, C) times (C, C')
-            pixels = maps.permute(0, 2, 3, 1)
+        if (self.groups, self.kernel_size, self.stride, self.padding) == (
+            1,
+            (1, 1),
+            (1, 1),
+            (0, 0),
+        ):
+            pixels = maps.permute(0, 2, 3, 1).contiguous()  # (N, H, W, C), times (C, new C)
             return F.linear(pixels, self.weight.flatten(1), self.bias).permute(0, 3, 1, 2)
         return self._conv_forward(maps, self.weight, self.bias)
 
 
 def depthwise_product(layer: nn.Conv2d, maps: Tensor) -> Tensor:
     """Filtering one small map is a linear function of its pixels, so it is a matrix product."""
-    count, channels, side, _ = maps.shape
-    taps = tap_matrices(side, layer.kernel_size[0], layer.stride[0], int(layer.padding[0]))
-    _, pixels, new_side, _ = taps.shape
-    filters = layer.weight.flatten(1)  # (C * F, 9), with F filters for each channel
-    matrices = (filters @ taps.flatten(1)).view(channels, -1, pixels, new_side * new_side)
-    matrices = matrices.transpose(1, 2).flatten(2)  # (C, pixels, F * new pixels)
+    count, channels, height, width = maps.shape
+    taps = tap_matrices(height, width, layer.kernel_size, layer.stride, layer.padding)
+    matrices = layer.weight.flatten(1) @ taps.flatten(1)  # (C, pixels * new pixels)
     rows = maps.flatten(2).transpose(0, 1).contiguous()  # (C, N, pixels)
-    result = torch.bmm(rows, matrices).transpose(0, 1)  # (N, C, F * new pixels)
-    result = result.reshape(count, -1, new_side, new_side)
+    result = torch.bmm(rows, matrices.view(channels, height * width, -1))  # (C, N, new pixels)
+    result = result.view(channels, count, *taps.shape[2:]).transpose(0, 1)
     return result if layer.bias is None else result + layer.bias[:, None, None]
 
 
 @functools.cache
-def tap_matrices(side: int, size: int, stride: int, padding: int) -> Tensor:
-    """For each of a filter's taps, which pixel goes where: (taps, pixels, new side, new side)."""
-    each_pixel = torch.eye(side * side).view(-1, 1, side, side)
-    each_tap = torch.eye(size * size).view(-1, 1, size, size)
-    return (
-        F.conv2d(each_pixel, each_tap, stride=stride, padding=padding).transpose(0, 1).contiguous()
-    )
+def tap_matrices(
+    height: int,
+    width: int,
+    size: tuple[int, int],
+    stride: tuple[int, int],
+    padding: tuple[int, int],
+) -> Tensor:
+    """Which pixel each of a filter's taps takes where: (taps, pixels, new height, new width)."""
+    each_pixel = torch.eye(height * width).view(-1, 1, height, width)
+    each_tap = torch.eye(size[0] * size[1]).view(-1, 1, *size)
+    return F.conv2d(each_pixel, each_tap, None, stride, padding).transpose(0, 1).contiguous()

@@ -25,12 +25,10 @@ def conv(
     )
 
 
-def separable(
-    inputs: int, outputs: int, *, stride: int = 1, padding: int = 1, filters: int = 1
-) -> nn.Sequential:
-    """3 x 3 `filters` for each channel alone, then a 1 x 1 mix: a sixth of `conv`'s parameters."""
-    depthwise = Conv2d(inputs, inputs * filters, 3, stride, padding, groups=inputs, bias=False)
-    return nn.Sequential(depthwise, *conv(inputs * filters, outputs, size=1, padding=0))
+def separable(inputs: int, outputs: int, *, stride: int = 1, padding: int = 1) -> nn.Sequential:
+    """A 3 x 3 filter for each channel alone, then a 1 x 1 mix: a sixth of `conv`'s parameters."""
+    depthwise = Conv2d(inputs, inputs, 3, stride, padding, groups=inputs, bias=False)
+    return nn.Sequential(depthwise, *conv(inputs, outputs, size=1, padding=0))
 
 
 def pooled_head(channels: int) -> nn.Sequential:
@@ -49,15 +47,17 @@ def fold_batchnorm(net: nn.Module, images: Tensor) -> nn.Module:
     for layers in [each for each in folded.modules() if isinstance(each, nn.Sequential)]:
         for index in range(1, len(layers)):
             before, layer = layers[index - 1], layers[index]
-            if type(before) in (nn.Conv2d, Conv2d) and has_statistics(layer):
+            if not (isinstance(before, nn.Conv2d) and isinstance(layer, nn.BatchNorm2d)):
+                continue
+            if layer.affine and layer.track_running_stats:
                 layers[index - 1] = nn.utils.fuse_conv_bn_eval(before, layer)
                 layers[index] = nn.Identity()
     same = torch.allclose(folded(images), net(images), rtol=1e-3, atol=1e-3)
     return folded.eval() if same and count_parameters(folded) <= count_parameters(net) else net
 
 
-def has_statistics(layer: nn.Module) -> bool:
-    return isinstance(layer, nn.BatchNorm2d) and layer.affine and layer.track_running_stats
+def batchnorms(net: nn.Module) -> list[nn.BatchNorm1d | nn.BatchNorm2d]:
+    return [each for each in net.modules() if isinstance(each, nn.BatchNorm1d | nn.BatchNorm2d)]
 
 
 def count_parameters(model: nn.Module) -> int:

@@ -37,9 +37,8 @@ def blur(maps: Tensor, pixels: float) -> Tensor:
     at = pixel_centres(maps) * 14
     exponent = -0.5 * ((at - at[:, None]) / pixels) ** 2
     bell = torch.softmax(exponent.clamp(min=-20), 0)  # tinier numbers would be slow to multiply
-    for _ in range(2):
-        maps = torch.mm(maps.reshape(-1, 28), bell).view_as(maps).transpose(2, 3)
-    return maps.contiguous()
+    across = torch.mm(maps.reshape(-1, 28), bell).view_as(maps).transpose(2, 3)
+    return torch.mm(across.reshape(-1, 28), bell).view_as(maps).transpose(2, 3).contiguous()
 
 
 def edge_maps(ink: Tensor) -> Tensor:

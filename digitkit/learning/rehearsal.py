@@ -38,8 +38,9 @@ def rehearse(recipe: Recipe, digits: Digits, title: str, *, torchscript: bool = 
     with blaming(f"{name} cannot be exported"), torch.no_grad():
         model = finish(model, recipe, images)
         if torchscript:
-            with torch.jit.optimized_execution(False):
-                from_torchscript(to_torchscript(model))(to_floats(images))
+            exported = from_torchscript(to_torchscript(model))
+            for _ in range(3):  # TorchScript optimises a model after its first call
+                exported(to_floats(images))
     return Trial(new_model(job), digits.images, recipe.augment)
 
 

@@ -1,5 +1,6 @@
 """Run trainings side by side, each in its own process: small networks cannot use many threads."""
 
+import importlib
 import signal
 import sys
 import tempfile
@@ -22,7 +23,7 @@ from digitkit.learning.predicting import CPU
 from digitkit.learning.recipe import Model, Recipe
 from digitkit.learning.training import Job, finish, fit, new_model
 
-SHORT = 100_000  # images seen in all: less is done before new processes would have started
+SHORT = 80_000  # images seen in all: less is done before new processes would have started
 MOST_PROCESSES = 6  # each takes about 500 MB
 
 
@@ -66,12 +67,13 @@ def train_all(jobs: Sequence[Job], device: torch.device = CPU) -> Iterator[Train
         if processes > 1:
             outcomes = in_processes(tasks, processes)
         try:
-            for outcome in outcomes:
+            for count, outcome in enumerate(outcomes, 1):
                 job = jobs[outcome.index]
                 model = new_model(job)
                 model.load_state_dict(outcome.weights)
                 model = finish(model, job.recipe, job.digits.images)
-                with bar.external_write_mode():
+                busy = min(processes - 1, len(jobs) - count) * (cores // processes)
+                with bar.external_write_mode(), using_threads(cores - busy):
                     yield Trained(outcome.index, model, outcome.curve, outcome.seconds)
         finally:
             with warnings.catch_warnings(action="ignore"):  # joblib remarks on unfinished jobs
@@ -79,16 +81,23 @@ def train_all(jobs: Sequence[Job], device: torch.device = CPU) -> Iterator[Train
 
 
 def run(index: int, job: Job, device: torch.device, threads: int, progress: np.ndarray) -> Outcome:
-    start, before = time.perf_counter(), torch.get_num_threads()
+    start = time.perf_counter()
     with uninterrupted():  # torch.optim would import this on first use, and Ctrl-C can break it
-        import torch._dynamo as _  # noqa: F401
-    torch.set_num_threads(min(threads, job.recipe.plan.threads or threads))
-    try:
+        importlib.import_module("torch._dynamo")
+    with using_threads(min(threads, job.recipe.plan.threads or threads)):
         model = new_model(job)
         curve = fit(model, job, device, progress[index])
+    return Outcome(index, model.state_dict(), curve, time.perf_counter() - start)
+
+
+@contextmanager
+def using_threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
     finally:
         torch.set_num_threads(before)
-    return Outcome(index, model.state_dict(), curve, time.perf_counter() - start)
 
 
 def in_processes(tasks: Sequence[tuple], processes: int) -> Generator[Outcome, None, None]:

@@ -1,5 +1,6 @@
 """The one training loop."""
 
+import math
 import random
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -12,13 +13,13 @@ from torch import Tensor, nn
 from digitkit.errors import UserError
 from digitkit.files.images import Digits, join
 from digitkit.learning.fast_paths import fast_paths, has_bfloat16, use_fast_layout
-from digitkit.learning.layers import fold_batchnorm
+from digitkit.learning.layers import batchnorms, fold_batchnorm
 from digitkit.learning.muon import Muon
 from digitkit.learning.pen import draw_digits
 from digitkit.learning.predicting import in_chunks
 from digitkit.learning.recipe import Model, Plan, Recipe
 
-MOST_DRAWN = 40_000  # different digits from the pen; with augmentation, more would add little
+MOST_DRAWN = 30_000  # different digits from the pen; more would add little
 AUGMENTED_AT_ONCE = 512  # images: several batches in one call are cheaper, while they fit the cache
 LOOK_EVERY = 20  # steps between looks at the loss, each of which makes a GPU wait
 
@@ -63,14 +64,14 @@ def fit(model: Model, job: Job, device: torch.device, progress: np.ndarray) -> l
     steps = plan.epochs * len(epoch_rows(job, len(labels)))
     optimisers = make_optimisers(net, plan, device, bfloat16)
     schedules = [plan.schedule(optimiser, steps) for optimiser in optimisers]
-    batchnorms = {layer: layer.momentum for layer in net.modules() if is_batchnorm(layer)}
+    momenta = {layer: layer.momentum for layer in batchnorms(net) if layer.momentum}
     losses, curve = [], []
 
     net.train()
     with fast_paths(plan.fast_paths):
         for step, (x, y) in enumerate(augmented_batches(job, images, labels)):
             # BatchNorm should forget its arbitrary first statistics, or short runs end in them.
-            for layer, momentum in batchnorms.items() if step < 100 else ():
+            for layer, momentum in momenta.items():
                 layer.momentum = max(momentum, 1 / (step + 1))
 
             with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
@@ -92,16 +93,13 @@ def fit(model: Model, job: Job, device: torch.device, progress: np.ndarray) -> l
     return curve
 
 
-def is_batchnorm(layer: nn.Module) -> bool:
-    return isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d) and layer.momentum is not None
-
-
 def prepare(model: Model, job: Job, device: torch.device) -> tuple[Tensor, Tensor]:
     """The job's digits and then the pen's, after the front end. It is fixed, so once is enough."""
     digits = job.digits
-    if count := min(MOST_DRAWN, job.recipe.plan.epochs * job.drawn_per_epoch):
-        images, labels = draw_digits(count, job.seed, job.recipe.pen_styles)
-        digits = join([digits, Digits(images.repeat(digits.images.shape[1], 1), labels)])
+    # Each drawn digit is seen about three times, each time under a new warp.
+    if count := min(MOST_DRAWN, math.ceil(job.recipe.plan.epochs / 3) * job.drawn_per_epoch):
+        grey, labels = draw_digits(count, job.seed, job.recipe.pen_styles)
+        digits = join([digits, Digits(grey.repeat(digits.images.shape[1], 1), labels)])
     images = in_chunks(model.front_end.to(device), digits.images, device)  # (N, C, 28, 28)
     return images, torch.tensor(digits.labels, device=device)
 

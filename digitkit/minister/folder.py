@@ -6,10 +6,10 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from digitkit.files.unpacking import looks_like_kattis_text
 from digitkit.files.images import fingerprint
 from digitkit.files.outputs import REPORT, Output, Standing, choose_folder, read_report
 from digitkit.files.sheets import learning_curve
+from digitkit.files.unpacking import looks_like_kattis_text
 from digitkit.learning.comparing import most_confused
 from digitkit.learning.side_by_side import Trained
 from digitkit.minister import figures, kattis, report
@@ -106,7 +106,7 @@ class Folder:
         self.out, self.data, self.saved = out, data, saved
         self.old_score = old_score(out.folder)
         self.curves: list[list[float]] = []
-        self.report = head | {
+        self.report: dict[str, Any] = head | {
             "model": saved,
             "data": data.source,
             "fingerprint": fingerprint([data.train, data.test]),

@@ -67,10 +67,8 @@ def print_scores(
     print_table(table)
     if by_seed[1:]:
         seeds = over_seeds(by_seed)
-        mean, spread = 100 * seeds["accuracy"], 100 * seeds["spread"]
-        say(
-            f"  That is the first seed. Over {len(by_seed)}: {mean:.2f} % with a spread of {spread:.2f}."
-        )
+        mean = f"{100 * seeds['accuracy']:.2f} % with a spread of {100 * seeds['spread']:.2f}"
+        say(f"  That is the first seed. Over {len(by_seed)}: {mean}.")
 
 
 def print_slips(slips: Slips, probabilities: np.ndarray) -> None:

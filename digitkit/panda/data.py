@@ -12,9 +12,10 @@ import numpy as np
 
 from digitkit.errors import UserError, reading
 from digitkit.files.contest_files import DEPTH, TEST, TRAIN, Survey, kind_of, survey
-from digitkit.files.formats import read_npy, read_npz
+from digitkit.files.formats import read_npy, zipped_arrays
 from digitkit.files.images import Digits, as_images, as_labels, check_size, fingerprint
 from digitkit.files.outputs import Output, zipped
+from digitkit.files.unpacking import unpacked
 from digitkit.panda.practice import practice_set
 from digitkit.panda.subtasks import SUBTASKS
 
@@ -114,7 +115,8 @@ def read_arrays(path: Path) -> Arrays:
                 check_size(file, size=file.stat().st_size)
                 arrays[str(file.relative_to(path).with_suffix(""))] = read_npy(stream, file)
     else:
-        arrays = read_npz(path)
+        with unpacked(path) as stream:  # an .npz file may have been zipped once more
+            arrays = zipped_arrays(zipfile.ZipFile(stream), path)
     named = {}
     for name, array in arrays.items():
         *_, folder, stem = "", *re.split(r"[/\\]", name)
@@ -187,7 +189,8 @@ def write_contest_files(folder: Path, data: PandaData) -> list[str]:
             if (folder / name).exists() and not practice_name(folder / name):
                 raise UserError(f"{folder / name}: is not practice data; choose another folder")
 
-    train, test = {}, {}
+    train: dict[str, bytes] = {}
+    test: dict[str, bytes] = {}
     for task, scanners in data.train.items():
         for (x, y), (images, labels) in zip(array_names(TRAIN, task), scanners, strict=True):
             train |= {f"{x}.npy": npy(images), f"{y}.npy": npy(labels)}

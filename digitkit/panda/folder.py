@@ -53,7 +53,7 @@ class Folder:
     def __init__(self, out: Output, kind: str, data: PandaData, head: Entry, about: Entry) -> None:
         self.out, self.data = out, data
         self.about = about | {"hardware": head["hardware"]}
-        self.head = {"judged": None} | head | {"kind": kind, "data": data.name}
+        self.head: Entry = {"judged": None} | head | {"kind": kind, "data": data.name}
         self.head["practice"] = data.practice
         self.head["fingerprint"] = None if kind == "judge" else data.fingerprint
         self.entries: dict[int, Entry] = {}
@@ -98,7 +98,8 @@ class Folder:
 
     def save_result(self, task: int, name: str, result: Result, more: Entry | None = None) -> None:
         """`name` is "test", "validation" or "leaky_validation"."""
-        checked, files = result.checked, {}
+        checked = result.checked
+        files: dict[str, bytes] = {}
         lesson = checked.lessons[0] if checked.lessons else None  # a judged model has none
         entry = {name: result.entry()} | (more or {})
         if name == "test":
@@ -136,7 +137,7 @@ class Folder:
     def save_grades(
         self, grades: Sequence[Entry], halves: Mapping[int, float] | None = None
     ) -> None:
-        """With the `halves`, which are partial accuracies, also what the organisers' script writes."""
+        """With the partial accuracies, `halves`, also what the organisers' script writes."""
         self.head["grades"] = report.ranked(grades)
         files = {"grades.csv": report.rows_to_csv(self.head["grades"])}
         if halves:

@@ -1,10 +1,11 @@
 """Panda's fixed front end. It holds no fitted number, so it costs no parameter.
 
 Its stages undo a scanner, and leave bright ink on black. Each rests on an assumption that a real
-scanner may break, so the network also gets the scan itself.
+scanner may break, so the network can also get the scan itself.
 
 All of it is exported with TorchScript, so its thresholds are named inside the functions. It treats
-each image on its own, and keeps to long-standing operators that MPS has too.
+each image on its own, and keeps to long-standing operators that MPS has too. Repeated steps are
+written out: TorchScript's optimiser can lose a tensor that a loop carries.
 """
 
 import math
@@ -13,28 +14,38 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from digitkit.learning.maps import average, blur, peak, pixel_centres, total
+from digitkit.learning.maps import average, blur, edge_maps, peak, pixel_centres, total
 from digitkit.learning.pose import upright
 
 
 class FrontEnd(nn.Module):
-    """Puts the upright ink before the scan's own channels: (N, C, 28, 28) -> (N, 1 + C, 28, 28)."""
+    """The upright ink, (N, 1, 28, 28). With `keep_scan`, the scan's own channels follow it."""
 
-    def __init__(self, *, max_lean: float, aspect: float) -> None:
+    def __init__(self, *, max_lean: float, aspect: float, keep_scan: bool) -> None:
         super().__init__()
-        self.max_lean, self.aspect = max_lean, aspect
+        self.max_lean, self.aspect, self.keep_scan = max_lean, aspect, keep_scan
 
     def forward(self, images: Tensor) -> Tensor:
         ink = upright(undo_scanner(images), self.max_lean, self.aspect)
-        return torch.cat([ink, images], 1)
+        # Resampling softens the strokes, and an unsharp mask makes up for it.
+        ink = ink.sign() * (2 * ink.abs() - blur(ink.abs(), 1.0)).clamp(0, 1)
+        return torch.cat([ink, images], 1) if self.keep_scan else ink
 
 
-def standardised(scan: Tensor) -> Tensor:
-    """The scan in grey at an even contrast, so that faint symbols have edges: (N, 1, 28, 28)."""
+def scan_maps(scan: Tensor) -> Tensor:
+    """An untouched scan's edges and its colours: (N, C, 28, 28) -> (N, 8 + C, 14, 14)."""
     like_ink, noise = 0.3, 0.02  # standard deviations: a digit's, and one not to be blown up
+
     grey = scan.mean(1, keepdim=True)
     grey = grey - grey.mean((2, 3), keepdim=True)
-    return grey * (like_ink / (grey.square().mean((2, 3), keepdim=True).sqrt() + noise))
+    contrast = grey.square().mean((2, 3), keepdim=True).sqrt()
+    edges = edge_maps(grey * (like_ink / (contrast + noise)))  # faint symbols get strong ones too
+
+    rows = scan[:, :, ::2] + scan[:, :, 1::2]  # as F.avg_pool2d, but several times faster
+    colours = (rows[:, :, :, ::2] + rows[:, :, :, 1::2]) / 4 - 0.5
+    if scan.device.type == "cpu":  # the layout of the edges, which the result then keeps
+        colours = colours.contiguous(memory_format=torch.channels_last)
+    return torch.cat([edges, colours], 1)
 
 
 def undo_scanner(images: Tensor) -> Tensor:
@@ -102,19 +113,22 @@ def undo_seam(grey: Tensor) -> Tensor:
     return torch.where(clear & sharp & strong & even, mended, grey)
 
 
-def lift_ink(grey: Tensor) -> Tensor:
-    """Take the paper away. The ink comes out positive, whether it is darker or lighter."""
+def follow_shadows(grey: Tensor, paper: Tensor) -> Tensor:
+    """A better estimate of the paper, from the pixels that look like paper."""
     paper_like = 0.15  # a pixel is paper if it differs by less than this share of the strongest ink
     shadow = 4.0  # pixels: shadows are softer than this, and strokes are finer
+
+    rest = grey - paper
+    difference = rest / (paper_like * peak(rest.abs()) + 1e-3)
+    blank = 1 / (1 + difference.square().square()) + 1e-4  # 1 on paper, 0 on ink
+    return paper + blur(rest * blank, shadow) / (blur(blank, shadow) + 0.02)
+
+
+def lift_ink(grey: Tensor) -> Tensor:
+    """Take the paper away. The ink comes out positive, whether it is darker or lighter."""
     bias = 0.4  # embossed dots are as light as they are dark: such close calls all go one way
 
-    paper = plane(grey)
-    for _ in range(2):  # let the paper follow shadows, judging by the pixels that look like paper
-        rest = grey - paper
-        difference = rest / (paper_like * peak(rest.abs()) + 1e-3)
-        blank = 1 / (1 + difference.square().square()) + 1e-4  # 1 on paper, 0 on ink
-        paper = paper + blur(rest * blank, shadow) / (blur(blank, shadow) + 0.02)
-    rest = grey - paper
+    rest = grey - follow_shadows(grey, follow_shadows(grey, plane(grey)))
     cubes = rest * rest * rest  # their sum has the sign of the rare, strong pixels
     return torch.where(total(cubes) >= -bias * total(cubes.abs()), rest, -rest)
 
@@ -146,7 +160,6 @@ def plate_ink(images: Tensor) -> Tensor:
     """
     centre, disc, corners = 0.75, 0.93, 1.15  # radii of the digit, the plate and the backdrop
     distinct = 0.02  # a dot's least squared distance from the backdrop's colour
-    dot = 0.6  # pixels: the blur that closes the gaps between dots
 
     at = pixel_centres(images)
     radius = (at * at + at[:, None] * at[:, None]).sqrt()[None, None]
@@ -160,15 +173,22 @@ def plate_ink(images: Tensor) -> Tensor:
     inverse = torch.cross(covariance.roll(2, 1), covariance.roll(1, 1), dim=2)  # (N, 3, 3)
     inverse = inverse / inverse.abs().amax((1, 2), keepdim=True)
 
-    ink = shade = (1 - (radius / centre) ** 2).clamp(min=0) * torch.ones_like(dots)
-    for _ in range(3):
-        mix = inverse @ (weighted @ ink.view(-1, 784, 1))  # (N, 3, 1)
-        shade = (mix.transpose(1, 2) @ colours).view_as(dots)
-        ground = average(shade, dots * (1 - ink) ** 4)
-        shade = blur((shade - ground) * dots, dot) / (blur(dots, dot) + 0.2)
-        shade = shade / (peak(blur(shade, 0.8)).abs() + 1e-9)  # the ground is 0 and the digit 1
-        ink = (shade * 2 - 0.5).clamp(0, 1)  # only what is clearly one or the other
+    guess = (1 - (radius / centre) ** 2).clamp(min=0) * torch.ones_like(dots)
+    shade = discriminate(guess, colours, dots, inverse)
+    shade = discriminate((2 * shade - 0.5).clamp(0, 1), colours, dots, inverse)  # its clear parts
+    shade = discriminate((2 * shade - 0.5).clamp(0, 1), colours, dots, inverse)
     return ((shade - 0.2) / 0.8).clamp(0, 1)  # the lowest fifth is the ground's own mottle
+
+
+def discriminate(guess: Tensor, colours: Tensor, dots: Tensor, inverse: Tensor) -> Tensor:
+    """The plate in the mix of colours that best shows the guessed digit: 1 there, and 0 around."""
+    dot = 0.6  # pixels: the blur that closes the gaps between dots
+
+    mix = inverse @ (colours @ (guess * dots / total(dots)).view(-1, 784, 1))  # (N, 3, 1)
+    shade = (mix.transpose(1, 2) @ colours).view_as(dots)  # (N, 1, 28, 28)
+    ground = average(shade, dots * (1 - guess) ** 4)
+    shade = blur((shade - ground) * dots, dot) / (blur(dots, dot) + 0.2)
+    return shade / (peak(blur(shade, 0.8)).abs() + 1e-9)
 
 
 def full_contrast(ink: Tensor) -> Tensor:

@@ -3,7 +3,7 @@
 import io
 import zipfile
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -12,14 +12,13 @@ from torch import nn
 
 from digitkit.errors import UserError, reading
 from digitkit.files.formats import open_zip
-from digitkit.files.unpacking import is_litter
 from digitkit.files.images import Digits, join, to_floats
+from digitkit.files.unpacking import is_litter
 from digitkit.learning.comparing import Sample
 from digitkit.learning.fast_paths import fast_paths
 from digitkit.learning.layers import count_parameters
 from digitkit.learning.predicting import CPU
 from digitkit.learning.torchscript import from_torchscript
-from digitkit.panda.lessons import Lesson
 from digitkit.panda.subtasks import SUBTASKS
 from digitkit.panda.validation import Checked, scanner_of
 
@@ -97,15 +96,6 @@ def judge_model(
     if broken := sum(int(a.isnan().reshape(len(a), -1).any(1).sum()) for a in answers):
         remarks.append(f"{name} gives NaN logits for {broken} images")
     return checked, remarks
-
-
-def test_model(
-    content: bytes, scanners: Sequence[Digits], lesson: Lesson, device: torch.device = CPU
-) -> Checked:
-    """Score a model that this run has just exported."""
-    with torch.jit.optimized_execution(False):  # optimising takes longer than it saves here
-        checked, _ = judge_model(content, scanners, lesson.title, device)
-    return replace(checked, lessons=(lesson,))
 
 
 def load_model(content: bytes, name: str) -> nn.Module:

@@ -1,6 +1,11 @@
-"""What a Panda model learns from. Plates and drawn digits must first agree with the scanners."""
+"""What a Panda model learns from. Nothing joins the user's labelled scanners on trust.
+
+Plates must agree with the scanners. And the front end must turn each scanner's images into digits
+like the pen's; else neither the pen nor the ink alone is relied on.
+"""
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -21,7 +26,7 @@ from digitkit.panda.subtasks import PLATES
 
 # A linear classifier, fitted to one set of digits, must read this share of the other set right.
 # Good plates and the pen reach about 0.95.
-AGREEMENT = 0.88
+AGREEMENT = 0.9
 AGREEMENT_ON_EACH_DIGIT = 0.5  # two swapped labels would pass the first test
 SAMPLE = 1500  # images of each set that the test looks at
 
@@ -29,6 +34,7 @@ SAMPLE = 1500  # images of each set that the test looks at
 @dataclass(frozen=True, kw_only=True)
 class PandaRecipe(Recipe):
     plates: bool = False  # subtask 1 also learns from the digits in subtask 2's colour plates
+    fallback: "PandaRecipe | None" = None  # trained instead, if a scanner disagrees with the pen
     leaky_validation: bool = False  # also validate as the write-up does, and without its leak
 
 
@@ -58,59 +64,76 @@ def export_lesson(
 ) -> Lesson:
     """For the model that is submitted: all of the subtask's training images."""
     plates = data.train[2][PLATES] if task == 1 and 2 in data.train else None
-    return plan_lesson(
-        recipe, join(data.train[task]), f"subtask {task}", plates=plates, extra=extra
-    )
+    return plan_lesson(recipe, data.train[task], f"subtask {task}", plates=plates, extra=extra)
 
 
 def plan_lesson(
     recipe: PandaRecipe,
-    own: Digits,
+    scanners: Sequence[Digits],
     title: str,
     *,
     plates: Digits | None = None,
-    extra: Digits | None = None,
+    extra: Digits | None = None,  # outside data that the user asked for
 ) -> Lesson:
-    """`own` are the user's labelled scanners, and `extra` is outside data that she asked for."""
+    own = join(scanners)
     parts, sources, left_out = [own], {"scanner images": len(own.labels)}, []
-    with_plates, pen = False, recipe.pen
+
+    if (recipe.pen or recipe.fallback) and (doubt := doubt_the_pen(recipe.pen_styles, scanners)):
+        if recipe.fallback:
+            left_out.append(f"the pen, and takes its fallback recipe, as {doubt}")
+        else:
+            left_out.append(f"the pen, as {doubt}")
+        recipe = replace(recipe.fallback or recipe, pen=0.0)
 
     if recipe.plates and plates:
         ink = in_chunks(undo_scanner, plates.images).abs()
         digits = Digits((255 * ink).byte().numpy().repeat(own.images.shape[1], 1), plates.labels)
-        if doubt := disagreement(teacher=own, pupil=digits):
-            left_out.append(f"the plates, which disagree with the scanners {doubt}")
+        if doubt := disagreement(fit_ridge(own), digits):
+            left_out.append(f"the plates, as they disagree with the scanners {doubt}")
         else:
-            with_plates, sources["plates"] = True, len(digits.labels)
+            sources["plates"] = len(digits.labels)
             parts += [digits, digits]  # twice, as the three scanners show their own digits thrice
-    if pen and (doubt := disagreement(teacher=drawn_sample(recipe.pen_styles), pupil=own)):
-        left_out.append(f"the pen, which disagrees with the scanners {doubt}")
-        pen = 0.0
     if extra:
-        parts.append(extra)
         sources["MNIST digits"] = len(extra.labels)
-    used = replace(recipe, plates=with_plates, pen=pen)
+        parts.append(extra)
+    used = replace(recipe, plates="plates" in sources, fallback=None)
     return Lesson(title, used, join(parts) if parts[1:] else own, sources, tuple(left_out))
 
 
+def doubt_the_pen(styles: str, scanners: Sequence[Digits]) -> str | None:
+    for number, scanner in enumerate(scanners, 1):
+        if doubt := disagreement(ridge_of_the_pen(styles), scanner):
+            return f"scanner {number} disagrees with the pen {doubt}"
+    return None
+
+
 @functools.cache
-def drawn_sample(styles: str) -> Digits:
-    return draw_digits(SAMPLE, 0, styles)
+def ridge_of_the_pen(styles: str) -> Tensor:
+    return fit_ridge(draw_digits(SAMPLE, 0, styles))
 
 
-def disagreement(teacher: Digits, pupil: Digits) -> str | None:
-    """Fit ridge regression to the teacher's labels. If it misreads the pupil, say how badly."""
-    rng = np.random.default_rng(0)
-    teacher = teacher.take(rng.permutation(len(teacher.labels))[:SAMPLE])
-    pupil = pupil.take(rng.permutation(len(pupil.labels))[:SAMPLE])
-    x, targets = in_chunks(features, teacher.images), torch.eye(10)[teacher.labels]
-    weights = torch.linalg.solve(x.T @ x + 0.1 * torch.eye(x.shape[1]), x.T @ targets)
-    right = (in_chunks(features, pupil.images) @ weights).argmax(1).numpy() == pupil.labels
+def sample_of(digits: Digits) -> Digits:
+    return digits.take(np.random.default_rng(0).permutation(len(digits.labels))[:SAMPLE])
 
-    if right.mean() < AGREEMENT:
+
+def fit_ridge(digits: Digits) -> Tensor:
+    """The weights (392, 10) of a linear classifier, by ridge regression."""
+    images, labels = sample_of(digits)
+    x, targets = in_chunks(features, images), torch.eye(10)[labels]
+    return torch.linalg.solve(x.T @ x + 0.1 * torch.eye(x.shape[1]), x.T @ targets)
+
+
+def disagreement(weights: Tensor, digits: Digits) -> str | None:
+    """How the classifier misreads the digits, if that is more than chance explains."""
+    images, labels = sample_of(digits)
+    if len(labels) == 0:
+        return None
+    right = (in_chunks(features, images) @ weights).argmax(1).numpy() == labels
+    chance = 2 * np.sqrt(AGREEMENT * (1 - AGREEMENT) / len(labels))
+    if right.mean() < AGREEMENT - chance:
         return f"on {1 - right.mean():.0%} of the digits"
-    for digit in np.flatnonzero(np.bincount(pupil.labels) >= 10):  # fewer would tell nothing
-        if right[pupil.labels == digit].mean() < AGREEMENT_ON_EACH_DIGIT:
+    for digit in np.flatnonzero(np.bincount(labels) >= 10):  # fewer would tell nothing
+        if right[labels == digit].mean() < AGREEMENT_ON_EACH_DIGIT:
             return f"on the digit {digit}"
     return None
 

@@ -39,10 +39,11 @@ class Split:
     def digits(self) -> Digits:
         return join(self.scanners)
 
-    @cached_property
-    def known(self) -> list[Digits]:
-        """What each round trains on."""
-        return [self.digits.take(self.folds != fold) for fold in range(self.rounds)]
+    def known(self, fold: int) -> list[Digits]:
+        """What is left of each scanner to train on."""
+        scanner = scanner_of(self.scanners)
+        rows = [(scanner == number) & (self.folds != fold) for number in range(len(self.scanners))]
+        return [self.digits.take(each) for each in rows]
 
     def __str__(self) -> str:
         counts = f"{len(self.groups) - self.copies} different among {len(self.groups)} images"
@@ -59,6 +60,12 @@ class Design:
     recipe: PandaRecipe
     split: Split
     extra: Digits | None = None  # outside data to train on
+
+    def lessons(self) -> list[Lesson]:
+        """One for each fold that is held out. Even what to trust is decided without that fold."""
+        known = map(self.split.known, range(self.split.rounds))
+        title = f"subtask {self.task}"
+        return [plan_lesson(self.recipe, scanners, title, extra=self.extra) for scanners in known]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,13 +122,7 @@ def cross_validate(
     designs: Sequence[Design], *, seeds: Sequence[int] = (0,), device: torch.device = CPU
 ) -> Iterator[Checked]:
     """Each design's results, in their order, as soon as all its folds and seeds are trained."""
-    lessons = [
-        [
-            plan_lesson(d.recipe, known, f"subtask {d.task}", extra=d.extra)
-            for known in d.split.known
-        ]
-        for d in designs
-    ]
+    lessons = [design.lessons() for design in designs]
     places = [
         (row, run, fold)
         for row, design in enumerate(designs)
