@@ -291,9 +291,8 @@ def parse_flags(argv: Sequence[object] | None) -> argparse.Namespace:
 
     args.tasks = [args.task] if args.task else list(SUBTASKS)
     args.designs = [(name or args.recipe, w) for name, w in args.sweep or [(None, args.width)]]
-    if not any(
-        RECIPES[name][task].takes("prep") for name, _ in args.designs for task in args.tasks
-    ):
+    recipes = [RECIPES[name][task] for name, _ in args.designs for task in args.tasks]
+    if not any(recipe.takes("prep") for recipe in recipes):
         parser.refuse(args, "--prep", "to this network; add --recipe writeup")
     if args.data is None and os.environ.get("DATA_DIR"):
         args.data = Path(os.environ["DATA_DIR"])

@@ -51,6 +51,7 @@ IDEAS = {
     "reading plates": Without((2,), (frontend, "is_colour", lambda images: torch.tensor(False))),
     "full contrast": Without((2,), (frontend, "full_contrast", as_it_is)),
     "the upright pose": Without((1,), (frontend, "upright", as_it_is)),
+    "sharpening": Without((1,), (frontend, "sharpen", as_it_is)),
     "the scan beside the ink": Without((2,), (panda, "scan_maps", no_maps)),
     "edge maps (pixels instead)": Without((1,), (panda, "edge_maps", pixels)),
     "separable convolutions (full ones instead)": Without((1,), (panda, "separable", conv)),

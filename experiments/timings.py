@@ -16,8 +16,13 @@ from digitkit.files.mnist import load_mnist
 from digitkit.minister.slips import read_slips
 from digitkit.panda.data import PRACTICE, PandaData, by_subtask, write_contest_files
 from digitkit.panda.practice import LOOKS, draw_scanners
-from experiments.runs import PLATFORMS, Runner, cost, hardware, markdown, seconds
+from experiments.runs import PLATFORMS, Runner, cost, hardware, markdown
 from experiments.snapshots import snapshot
+
+
+def write_idx(path: Path, array: np.ndarray) -> None:
+    header = struct.pack(f">{1 + array.ndim}I", 0x800 + array.ndim, *array.shape)
+    path.write_bytes(header + array.astype(np.uint8).tobytes())
 
 
 def write_slips(folder: Path, digits: Digits, repeats: int) -> dict[str, Path]:
@@ -35,9 +40,7 @@ def write_slips(folder: Path, digits: Digits, repeats: int) -> dict[str, Path]:
         "csv": lambda path: path.write_text(table.to_csv(header=False, index=False) * repeats),
         "npy": lambda path: np.save(path, every),
         "npz": lambda path: np.savez_compressed(path, images=every),
-        "idx": lambda path: path.write_bytes(
-            struct.pack(">4I", 2051, count, 28, 28) + every.tobytes()
-        ),
+        "idx": lambda path: write_idx(path, every),
         "parquet": lambda path: pd.DataFrame({"image": pngs * repeats}).to_parquet(path),
     }
     for suffix, write in writers.items():
@@ -61,23 +64,34 @@ def write_panda(folder: Path, count: int) -> Path:
 
 
 def platforms(runner: Runner) -> str:
-    """Other processors, simulated. Each row's commands run under the same setting."""
+    """Other processors, simulated. The write-ups' times are scaled up from fewer steps."""
+    tenth, train = runner.folder / "inputs" / "a tenth of MNIST", load_mnist("train")
+    tenth.mkdir(parents=True, exist_ok=True)
+    for name, digits in [("train", train.take(slice(6000))), ("t10k", train.take(slice(100)))]:
+        write_idx(tenth / f"{name}-images-idx3-ubyte", digits.images[:, 0])
+        write_idx(tenth / f"{name}-labels-idx1-ubyte", digits.labels)
+    data = ["--data", write_panda(runner.folder / "inputs" / "panda 500", 500)]
+
     table = [["", "Panda `writeup`", "`standard`", "`--judge`", "MiNISTer `writeup`", "`quick`"]]
     for platform in PLATFORMS:
         run = partial(runner.run, platform=platform)
-        theirs, ours = (run("panda", "--recipe", r, "--seed", 0) for r in ("writeup", "standard"))
-        submission = runner.place("panda", "--recipe", "standard", "--seed", 0) / "submission.zip"
-        judged = run("panda", "--judge", submission)
-        one_epoch = run("mnist", "--recipe", "writeup", "--members", 1, "--epochs", 1)
-        all_epochs = 3 * 8 * one_epoch["seconds"]["training"]
+        # Their script trains twice for 60 epochs, once on four fifths of the images.
+        tasks = run("panda", *data, "--recipe", "writeup", "--final", 0, "--epochs", 3)["tasks"]
+        four_fifths = sum(task["leaky_validation"]["seconds"] for task in tasks.values()) * 60 / 3
+        their_panda = four_fifths + four_fifths * 5 / 4
+        our_panda = run("panda", *data)["wall"]
+        judged = run("panda", *data, "--judge", runner.place("panda", *data) / "submission.zip")
+
+        flags = ["--data", tenth, "--recipe", "writeup", "--members", 1, "--epochs", 1]
+        their_mnist = run("mnist", *flags)["seconds"]["training"] * 10 * 8 * 3
         quick = run("mnist", "--recipe", "quick", "--seed", 0)
         table.append([
             platform,
-            f"{seconds([theirs]):.0f} s",
-            f"{ours['wall']:.0f} s, {seconds([theirs]) / ours['wall']:.1f} times sooner",
+            f"{their_panda:.0f} s",
+            f"{our_panda:.0f} s, {their_panda / our_panda:.1f} times sooner",
             f"{judged['wall']:.1f} s",
-            f"{all_epochs:.0f} s",
-            f"{quick['wall']:.0f} s, {all_epochs / quick['wall']:.0f} times sooner",
+            f"{their_mnist:.0f} s",
+            f"{quick['wall']:.0f} s, {their_mnist / quick['wall']:.0f} times sooner",
         ])  # fmt: skip
     return markdown(table) + hardware(quick)
 

@@ -192,7 +192,9 @@ def test_ctrl_c_leaves_a_whole_submission_of_the_finished_members(mnist_data):
     flags = ["--data", mnist_data, "--members", 500, "--epochs", 1]
     press_ctrl_c(flags, (MNIST / "model.pt").exists)
     members = torch.load(MNIST / "model.pt", weights_only=True)["members"]
-    assert 1 <= len(members) == report(MNIST)["members"] < 500 and "submission.py" in files(MNIST)
+    assert 1 <= len(members) == report(MNIST)["settings"][
+        "members"
+    ] < 500 and "submission.py" in files(MNIST)
 
 
 @posix

@@ -81,9 +81,9 @@ def train_all(jobs: Sequence[Job], device: torch.device = CPU) -> Iterator[Train
 
 
 def run(index: int, job: Job, device: torch.device, threads: int, progress: np.ndarray) -> Outcome:
-    start = time.perf_counter()
     with uninterrupted():  # torch.optim would import this on first use, and Ctrl-C can break it
         importlib.import_module("torch._dynamo")
+    start = time.perf_counter()
     with using_threads(min(threads, job.recipe.plan.threads or threads)):
         model = new_model(job)
         curve = fit(model, job, device, progress[index])

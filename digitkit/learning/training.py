@@ -19,7 +19,6 @@ from digitkit.learning.pen import draw_digits
 from digitkit.learning.predicting import in_chunks
 from digitkit.learning.recipe import Model, Plan, Recipe
 
-MOST_DRAWN = 30_000  # different digits from the pen; more would add little
 AUGMENTED_AT_ONCE = 512  # images: several batches in one call are cheaper, while they fit the cache
 LOOK_EVERY = 20  # steps between looks at the loss, each of which makes a GPU wait
 
@@ -96,8 +95,10 @@ def fit(model: Model, job: Job, device: torch.device, progress: np.ndarray) -> l
 def prepare(model: Model, job: Job, device: torch.device) -> tuple[Tensor, Tensor]:
     """The job's digits and then the pen's, after the front end. It is fixed, so once is enough."""
     digits = job.digits
-    # Each drawn digit is seen about three times, each time under a new warp.
-    if count := min(MOST_DRAWN, math.ceil(job.recipe.plan.epochs / 3) * job.drawn_per_epoch):
+    if job.drawn_per_epoch:
+        # A longer training gets more different digits, and also sees each under more warps.
+        seen = job.recipe.plan.epochs * job.drawn_per_epoch
+        count = min(seen, max(job.drawn_per_epoch, 60 * math.isqrt(seen)))
         grey, labels = draw_digits(count, job.seed, job.recipe.pen_styles)
         digits = join([digits, Digits(grey.repeat(digits.images.shape[1], 1), labels)])
     images = in_chunks(model.front_end.to(device), digits.images, device)  # (N, C, 28, 28)

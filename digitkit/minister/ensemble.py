@@ -43,8 +43,10 @@ class Ensemble:
         return np.mean([member.predict(images, device) for member in self.members], 0)
 
     def description(self) -> dict[str, Any]:
+        """A loaded ensemble keeps the settings that it was saved with."""
         designs = [describe(member.recipe) for member in self.members]
-        return {"settings": {"designs": designs}} | self.about | {"members": len(designs)}
+        settings = self.about.get("settings", {"designs": designs})
+        return self.about | {"settings": settings | {"members": len(self.members)}}
 
     def to_bytes(self) -> bytes:
         saved = {

@@ -47,7 +47,7 @@ def pen(strokes: list[np.ndarray], width: float) -> np.ndarray:
     canvas = Image.new("L", (28 * FINE, 28 * FINE))
     draw = ImageDraw.Draw(canvas)
     for stroke in strokes:
-        points = ((stroke + 14) * FINE).tolist()
+        points = [(x, y) for x, y in ((stroke + 14) * FINE).tolist()]
         draw.line(points, 255, round(width * FINE))
         for point in points:
             draw.circle(point, width * FINE / 2 - 0.5, 255)

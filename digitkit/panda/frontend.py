@@ -26,10 +26,13 @@ class FrontEnd(nn.Module):
         self.max_lean, self.aspect, self.keep_scan = max_lean, aspect, keep_scan
 
     def forward(self, images: Tensor) -> Tensor:
-        ink = upright(undo_scanner(images), self.max_lean, self.aspect)
-        # Resampling softens the strokes, and an unsharp mask makes up for it.
-        ink = ink.sign() * (2 * ink.abs() - blur(ink.abs(), 1.0)).clamp(0, 1)
+        ink = sharpen(upright(undo_scanner(images), self.max_lean, self.aspect))
         return torch.cat([ink, images], 1) if self.keep_scan else ink
+
+
+def sharpen(ink: Tensor) -> Tensor:
+    """An unsharp mask, which makes up for the softness that resampling leaves."""
+    return ink.sign() * (2 * ink.abs() - blur(ink.abs(), 1.0)).clamp(0, 1)
 
 
 def scan_maps(scan: Tensor) -> Tensor:

@@ -162,13 +162,9 @@ def print_sweep(title: str, rows: Sequence[dict[str, Any]]) -> None:
         table.append([name, row["parameters"], f"{row['S']:.2f}", gain, row["verdict"] or ""])
     say("", f"{title} (+- one standard error)")
     print_table(table)
-    say(
-        *(
-            f"  {row['family']} learned from {row['learned_from']}."
-            for row in rows
-            if "leaves out" in row["learned_from"]
-        )
-    )
+    for row in rows:
+        if "leaves out" in row["learned_from"]:
+            say(f"  {row['family']} learned from {row['learned_from']}.")
     if rows[0]["seeds"] == 1:
         say(ONE_SEED)
 
