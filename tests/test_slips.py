@@ -375,3 +375,11 @@ def test_too_many_slips(monkeypatch):
     for name in ("a.npy", "b.in", "c.gz", "d.parquet"):
         with pytest.raises(UserError, match="too large"):
             read_slips(Path(name))
+
+
+def test_a_spreadsheet_is_named_as_one():
+    with zipfile.ZipFile("slips.xlsx", "w") as archive:
+        archive.writestr("xl/workbook.xml", "")
+        archive.writestr("docProps/thumbnail.jpeg", "")
+    with pytest.raises(UserError, match="save it as CSV"):
+        read_slips("slips.xlsx")

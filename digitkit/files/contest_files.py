@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from digitkit.errors import UserError
-from digitkit.files.unpacking import is_litter, looks_like_kattis_text, unpacked
+from digitkit.files.unpacking import is_litter, kind_of, looks_like_kattis_text, unpacked
 
 Content = TypeVar("Content")
 
@@ -75,7 +75,7 @@ def survey(folder: Path, depth: int = DEPTH, skip: Sequence[Path] = ()) -> Surve
         elif re.fullmatch(TEST_ARRAY, path.name):
             found.setdefault(TEST, set()).add(path.parent)
         elif len(path.relative_to(folder).parts) <= depth:
-            found.setdefault(kind_of(path), set()).add(path)
+            found.setdefault(contest_kind(path), set()).add(path)
     ordered = {kind: sorted(sorted(paths), key=nearness) for kind, paths in found.items()}
     return Survey(folder, ordered)
 
@@ -90,7 +90,7 @@ def files_in(folder: Path, depth: int) -> Iterator[Path]:
             yield path
 
 
-def kind_of(path: Path) -> str:
+def contest_kind(path: Path) -> str:
     name, members = path.name.lower(), names_inside(path)
     if any(re.fullmatch(TRAIN_ARRAY, member) for member in members):
         return TRAIN
@@ -107,6 +107,6 @@ def names_inside(path: Path) -> list[str]:
     """Of a zip's files, or none for any other file."""
     try:
         with unpacked(path) as file:
-            return zipfile.ZipFile(file).namelist() if file.read(2) == b"PK" else []
+            return zipfile.ZipFile(file).namelist() if kind_of(file) == "zip" else []
     except UserError:
         return []

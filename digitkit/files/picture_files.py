@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from digitkit.files.images import stretch_to_bytes
+from digitkit.files.unpacking import kind_of
 
 MAX_PIXELS = 64_000_000
 ENOUGH = 1600  # pixels a side: a larger JPEG may be decoded at a fraction of its size
@@ -31,7 +32,8 @@ def teach_pillow_heic() -> None:
 
 def read_grey(file: IO[bytes]) -> np.ndarray:
     """The picture as uint8 (H, W), turned as its EXIF data says. Call it within `reading`."""
-    teach_pillow_heic()
+    if kind_of(file) == "heif":  # only then, since Colab and Kaggle lack pillow-heif
+        teach_pillow_heic()
     too_large = ValueError("too large: over the limit of 64 megapixels")
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(file) as picture:

@@ -12,12 +12,25 @@ from pathlib import Path
 from typing import IO, Any, TextIO
 
 import charset_normalizer
-import filetype
 
 from digitkit.errors import UserError, reading
 from digitkit.files.images import check_size
 
 START = 4096  # bytes that are enough to tell a file's kind and its encoding
+SIGNATURES = {  # how each kind of file begins
+    "gz": rb"\x1f\x8b",
+    "bz2": rb"BZh",
+    "xz": rb"\xfd7zXZ",
+    "zip": rb"PK(\x03\x04|\x05\x06)",
+    "tar": rb".{257}ustar",
+    "7z": rb"7z\xbc\xaf",
+    "rar": rb"Rar!",
+    "zst": rb"\x28\xb5\x2f\xfd",
+    "xls": rb"\xd0\xcf\x11\xe0",
+    "pdf": rb"%PDF",
+    "heif": rb"....ftyp",
+    "picture": rb"\x89PNG|\xff\xd8\xff|GIF8|BM....\0\0|II\*\0|MM\0\*|RIFF....WEBP",
+}
 DECOMPRESSORS: dict[str, Callable[..., Any]] = {"gz": gzip.open, "bz2": bz2.open, "xz": lzma.open}
 ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "latin_1"]
 LITTER = {"__macosx", "thumbs.db", "desktop.ini"}
@@ -42,8 +55,9 @@ def peek(file: IO[bytes]) -> bytes:
 
 
 def kind_of(file: IO[bytes]) -> str:
-    """The usual suffix for the file's content, such as "gz" or "png"; "" for text and arrays."""
-    return filetype.guess_extension(peek(file)) or ""
+    """One of SIGNATURES, or "" for text and arrays."""
+    start = peek(file)
+    return next((kind for kind, s in SIGNATURES.items() if re.match(s, start, re.DOTALL)), "")
 
 
 @contextmanager

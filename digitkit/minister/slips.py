@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO
 
-import filetype
 import numpy as np
 
 from digitkit.errors import UserError, reading
@@ -25,9 +24,7 @@ from digitkit.minister.slip_arrays import (
 from digitkit.minister.slip_text import read_text
 
 UNREAD_KINDS = {
-    "xlsx": "save it as CSV",
     "xls": "save it as CSV",
-    "ods": "save it as CSV",
     "pdf": "save each digit as a picture",
     "tar": "unpack it first",
     "7z": "unpack it first",
@@ -71,7 +68,7 @@ def read_file(file: IO[bytes], path: Path) -> Slips:
     if start.startswith(formats.PARQUET_MAGIC):
         cells, labels = formats.parquet_pictures(file, path)
         return finish(pictures.read_pictures(list(cells), path), labels, path)
-    if filetype.is_image(start) or is_picture_name(path.name):
+    if kind in ("picture", "heif") or is_picture_name(path.name):
         content = file.read(MAX_BYTES + 1)
         check_size(path, size=len(content))
         slips = finish(pictures.read_pictures([content], path), None, path)
@@ -85,6 +82,8 @@ def read_zip(archive: zipfile.ZipFile, path: Path) -> Slips:
     if arrays := formats.zipped_arrays(archive, path):
         return from_arrays(choose_arrays(arrays, path), path)
     names = zip_members(archive)
+    if {"xl/workbook.xml", "content.xml"} & set(names):  # Excel's and LibreOffice's files are zips
+        raise UserError(f"{path}: slips are not read from spreadsheets; save it as CSV")
     if names and not any(map(is_picture_name, names)):
         raise UserError(f"{path}: holds {', '.join(names[:5])}; unzip it and name one file")
     return read_folder(zipfile.Path(archive), names, path)

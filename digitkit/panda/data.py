@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from digitkit.errors import UserError, reading
-from digitkit.files.contest_files import DEPTH, TEST, TRAIN, Survey, kind_of, survey
+from digitkit.files.contest_files import DEPTH, TEST, TRAIN, Survey, contest_kind, survey
 from digitkit.files.formats import read_npy, zipped_arrays
 from digitkit.files.images import Digits, as_images, as_labels, check_size, fingerprint
 from digitkit.files.outputs import Output, zipped
@@ -81,7 +81,7 @@ def find_files(path: Path) -> Survey:
         return survey(path, DEPTH)
     beside = survey(path.parent, depth=1).found
     found = {kind: paths for kind, paths in beside.items() if kind in (TRAIN, TEST)}
-    return Survey(path.parent, found | {TEST if kind_of(path) == TEST else TRAIN: [path]})
+    return Survey(path.parent, found | {TEST if contest_kind(path) == TEST else TRAIN: [path]})
 
 
 def read_files(files: Survey, train: Sequence[int], test: Sequence[int]) -> PandaData:
