@@ -201,7 +201,8 @@ RECIPES = {  # by name, then by subtask
     "standard": {1: DIGITS, 2: ALPHABETS},
     "best": {
         1: replace(DIGITS, views=17).with_plan(epochs=400, weight_decay=0.005),
-        2: replace(ALPHABETS, views=5).with_plan(epochs=240),
+        # So many epochs would learn a mildly warped scan by heart.
+        2: replace(ALPHABETS, augment=replace(STRONG, elastic=0.35), views=5).with_plan(epochs=240),
     },
 }
 
