@@ -366,8 +366,8 @@ def main(argv: Sequence[object] | None = None) -> None:
                 checked, _ = judge.judge_model(model_file, data.test[task], lesson.title, device)
                 folder.save_result(task, "test", scored(task, replace(checked, lessons=(lesson,))))
 
-        validations = cross_validate(designs, seeds=args.seeds, device=device)
-        for design, checked in zip(designs, validations, strict=True):
+        for index, checked in enumerate(cross_validate(designs, seeds=args.seeds, device=device)):
+            design = designs[index]
             if args.sweep:
                 folder.save_sweep_row(design, scored(design.task, checked), PRICE)
             else:

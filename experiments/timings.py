@@ -58,7 +58,7 @@ def write_panda(folder: Path, count: int) -> Path:
     mnist, rng = load_mnist("train"), np.random.default_rng(0)
     train = draw_scanners(mnist, count, LOOKS["plain"], rng, shared=True)
     test = [join([scanner] * 4) for scanner in train]  # the same images: only the time counts here
-    data = PandaData(name=PRACTICE, train=by_subtask(train), test=by_subtask(test))
+    data = PandaData(name=f"{PRACTICE} plain)", train=by_subtask(train), test=by_subtask(test))
     write_contest_files(folder, data)
     return folder
 

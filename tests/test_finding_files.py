@@ -51,6 +51,17 @@ def test_slips_are_known_by_their_content(data, mnist, name):
     assert len(minister.load_data().slips.images) == 5
 
 
+def test_a_table_is_no_rival_to_the_slips(mnist):
+    write_kattis("data/testdata.in", mnist.images[:5])
+    write_kattis("data/mnist_train.csv", mnist.images[5:9])
+    data = minister.load_data()
+    assert len(data.slips.images) == 5 and data.unused == "mnist_train.csv"
+
+
+def test_a_folders_name_makes_no_practice_data(data):
+    assert not panda.load_data(data.rename("practice data")).practice
+
+
 def test_the_other_scripts_files_are_no_obstacle(data, mnist):
     (data / "pre_judging_script.py").touch()
     (data / "README.md").touch()

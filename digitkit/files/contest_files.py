@@ -98,7 +98,9 @@ def contest_kind(path: Path) -> str:
         return TEST
     if any(re.fullmatch(pattern, name) for pattern in NO_CONTEST_DATA):
         return OTHER
-    if looks_like_kattis_text(path):
+    # A table of numbers may as well be someone's copy of MNIST.
+    is_other_table = ".csv" in name and "testdata" not in name
+    if looks_like_kattis_text(path) and not is_other_table:
         return SLIPS
     return next((kind for kind, usual in USUAL_NAMES.items() if re.fullmatch(usual, name)), UNKNOWN)
 

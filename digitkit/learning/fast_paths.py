@@ -68,12 +68,8 @@ class Conv2d(nn.Conv2d):
     def by_products(self, maps: Tensor) -> Tensor:
         if self.groups == self.in_channels == self.out_channels and maps[0, 0].numel() <= 14 * 14:
             return depthwise_product(self, maps)
-        if (self.groups, self.kernel_size, self.stride, self.padding) == (
-            1,
-            (1, 1),
-            (1, 1),
-            (0, 0),
-        ):
+        is_pointwise = self.kernel_size == self.stride == (1, 1) and self.padding == (0, 0)
+        if is_pointwise and self.groups == 1:
             pixels = maps.permute(0, 2, 3, 1).contiguous()  # (N, H, W, C), times (C, new C)
             return F.linear(pixels, self.weight.flatten(1), self.bias).permute(0, 3, 1, 2)
         return self._conv_forward(maps, self.weight, self.bias)

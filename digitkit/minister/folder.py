@@ -90,11 +90,8 @@ def open_folder(
     held = standing_of_folder(place)
     place = choose_folder(place, given=bool(given), held=held, own=own, aside=ASIDE[own])
     with Output(place, FILES) as out:
-        if (
-            saved
-            and (place / MODEL).is_file()
-            and (place / MODEL).read_bytes() == saved.read_bytes()
-        ):
+        there = place / MODEL
+        if saved and there.is_file() and there.read_bytes() == saved.read_bytes():
             out.kept = {MODEL, "learning_curve.png"}
         yield Folder(out, data, saved, head)
 

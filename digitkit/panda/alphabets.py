@@ -60,12 +60,9 @@ def barcode(digit: int, rng: Generator, margins: bool) -> np.ndarray:
     at = (np.arange(28 * 2) + 0.5) / 2 - 14
     angle = rng.uniform(-0.1, 0.1) if margins else 0.0
     width = rng.uniform(19, 25) if margins else rng.uniform(27, 29)
-    x = (
-        at * np.cos(angle)
-        + at[:, None] * np.sin(angle)
-        + rng.uniform(-1, 1) * (1.5 if margins else 0.5)
-    )
-    ink = bars.take(np.floor(x * 14 / width + 8).astype(int), mode="clip")
+    shift = rng.uniform(-1, 1) * (1.5 if margins else 0.5)
+    x = at * np.cos(angle) + at[:, None] * np.sin(angle) + shift  # (56, 56), across the bars
+    ink = bars.take(np.floor(x * 14 / width + 8).astype(int), mode="clip")  # 14 bars fill the width
     if margins:
         ink = ink * (np.abs(at[:, None] + rng.uniform(-1, 1)) < rng.uniform(8, 12))
     return ink.reshape(28, 2, 28, 2).mean((1, 3)) * rng.uniform(0.7, 1)
@@ -106,15 +103,14 @@ def roman(digit: int, rng: Generator) -> np.ndarray:
     if barred:
         lines += [[(-0.25, y), (right + 0.25, y)] for y in (0, 1)]
     ends = np.array(lines) - [right / 2, 0.5]
-    strokes = np.stack([ends[:, 0], ends.mean(1), ends[:, 1]], 1)
-    strokes += rng.normal(0, 0.055, strokes.shape)
-    strokes[..., 0] += strokes[..., 1] * rng.normal(-0.05, 0.15)
+    strokes = np.stack([ends[:, 0], ends.mean(1), ends[:, 1]], 1)  # (lines, 3 points, 2)
+    strokes += rng.normal(0, 0.055, strokes.shape)  # a shaky hand
+    strokes[..., 0] += strokes[..., 1] * rng.normal(-0.05, 0.15)  # its slant
     strokes = turned(strokes * [rng.uniform(0.75, 1.15), 1], rng.normal(0, 0.13))
-    strokes *= min(rng.uniform(6.5, 18), 12 / np.abs(strokes).max())
+    strokes *= min(rng.uniform(6.5, 18), 12 / np.abs(strokes).max())  # in pixels
     strokes += rng.uniform(-1, 1, 2) * (13 - np.abs(strokes).max((0, 1))).clip(0, 5)
-    return pen([rounded(stroke) for stroke in strokes], rng.uniform(0.7, 1.6)) * rng.uniform(
-        0.65, 1
-    )
+    ink = pen([rounded(stroke) for stroke in strokes], width=rng.uniform(0.7, 1.6))
+    return ink * rng.uniform(0.65, 1)
 
 
 def arabic(digit: int, rng: Generator) -> np.ndarray:

@@ -19,7 +19,7 @@ from digitkit.files.unpacking import unpacked
 from digitkit.panda.practice import practice_set
 from digitkit.panda.subtasks import SUBTASKS
 
-PRACTICE = "practice data"  # how its name begins, also in the comment of its zip files
+PRACTICE = "practice data (look"  # how its name begins, also in the comment of its zip files
 PRACTICE_NOTE = """# Panda MNIST: {name}
 
 These files have the contest's layout, but they are not the contest's data, and a score on them is
@@ -100,9 +100,9 @@ def read_files(files: Survey, train: Sequence[int], test: Sequence[int]) -> Pand
         wanted = "train_data.zip, or the folders in it"
         raise UserError(f"{files.folder}: holds no training data ({wanted}){saw}")
 
-    name = " and ".join(map(str, sources))
-    if drawn := next(filter(None, map(practice_name, sources)), None):
-        name = f"{drawn} in {name}"
+    # The name begins with the training file's, which decides whether a submission is for practice.
+    names = [f"{drawn} in {path}" if (drawn := practice_name(path)) else path for path in sources]
+    name = " and ".join(map(str, names))
     return PandaData(name=name, train=scanners[TRAIN], test=scanners[TEST], unused=tuple(unused))
 
 
@@ -162,13 +162,15 @@ def sort_arrays(
 
 def practice_data(look: str = "plain", draw: int = 0, *, with_test: bool = True) -> PandaData:
     train, test = practice_set(look, draw, with_test)
-    name = f"{PRACTICE} (look {look}, draw {draw})"
+    name = f"{PRACTICE} {look}, draw {draw})"
     return PandaData(name=name, train=by_subtask(train), test=by_subtask(test) if test else {})
 
 
 def by_subtask(scanners: Sequence[Digits]) -> dict[int, list[Digits]]:
     return {
-        task: [Digits(as_images(x, PRACTICE, sub.channels), y) for x, y in scanners[: sub.scanners]]
+        task: [
+            Digits(as_images(x, "practice", sub.channels), y) for x, y in scanners[: sub.scanners]
+        ]
         for task, sub in SUBTASKS.items()
     }
 

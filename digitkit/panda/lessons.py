@@ -80,7 +80,7 @@ def plan_lesson(
 
     if (recipe.pen or recipe.fallback) and (doubt := doubt_the_pen(recipe.pen_styles, scanners)):
         if recipe.fallback:
-            left_out.append(f"the pen, and takes its fallback recipe, as {doubt}")
+            left_out.append(f"the pen and any plates, and takes its fallback recipe, as {doubt}")
         else:
             left_out.append(f"the pen, as {doubt}")
         recipe = replace(recipe.fallback or recipe, pen=0.0)
