@@ -17,7 +17,7 @@ from digitkit.learning.predicting import in_chunks
 SAMPLE = 1000  # slips that the search looks at
 TURNS = [-9, -6, -3, 0, 3, 6, 9]  # degrees
 COMPONENTS = 80  # principal components, which hold nearly all of a blurred digit
-NEARER = 0.5  # a copy is at most this share of the way to the runner-up
+NEARER = 0.55  # a copy is at most this share of the way to the runner-up
 
 
 def exact_copies(images: np.ndarray, known: np.ndarray) -> np.ndarray:
