@@ -59,7 +59,9 @@ def test_learns_and_marks_practice_slips(solved):
     table = pd.read_csv(out / "predictions.csv")
     chances = table[[f"p{digit}" for digit in range(10)]].to_numpy()
     assert printed_digits(out) == "".join(map(str, table.digit))
-    assert np.array_equal(np.argsort(-chances)[:, :2], table[["digit", "runner_up"]])
+    named = np.take_along_axis(chances, table[["digit", "runner_up"]].to_numpy(), 1)
+    assert np.array_equal(named, -np.sort(-chances)[:, :2])  # rounding can tie two digits
+    assert (table.digit != table.runner_up).all()
     assert np.allclose(chances.max(1), table.confidence)
     assert np.allclose(chances.sum(1), 1, atol=1e-4)
     assert torch.load(out / "model.pt", weights_only=True)["format_version"] == 2
