@@ -1,5 +1,7 @@
 """Ctrl-C: holding it back while work must not be cut in two, and ending quietly when it comes."""
 
+import gc
+import importlib
 import signal
 import sys
 import threading
@@ -33,12 +35,26 @@ def uninterrupted() -> Iterator[None]:
 
 @contextmanager
 def slow_imports() -> Iterator[None]:
-    """For a script's imports. Ctrl-C in the middle of importing torch can crash Python."""
+    """For importing torch, in the middle of which Ctrl-C can crash Python.
+
+    Modules are never garbage. Keeping the collector off them shortens the import and the exit.
+    """
+    gc.disable()
     try:
         with uninterrupted():
             yield
     except KeyboardInterrupt:
         exit_interrupted()
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def start_worker() -> None:
+    """The first thing that a training process does. Ctrl-C is left to the main process."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    with slow_imports():
+        importlib.import_module("torch._dynamo")  # torch, and what torch.optim adds on first use
 
 
 def exit_interrupted() -> NoReturn:

@@ -18,7 +18,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from digitkit.files.images import Digits
-from digitkit.interrupts import on_ctrl_c, uninterrupted
+from digitkit.interrupts import on_ctrl_c, start_worker, uninterrupted
 from digitkit.learning.predicting import CPU
 from digitkit.learning.recipe import Model, Recipe
 from digitkit.learning.training import Job, finish, fit, new_model
@@ -104,7 +104,11 @@ def in_processes(tasks: Sequence[tuple], processes: int) -> Generator[Outcome, N
     import joblib
 
     parallel = joblib.Parallel(
-        processes, return_as="generator_unordered", batch_size=1, max_nbytes=2**40
+        processes,
+        return_as="generator_unordered",
+        batch_size=1,
+        max_nbytes=2**40,
+        initializer=start_worker,
     )
     onednn = bool(torch.backends.mkldnn.enabled)
     # Ctrl-C goes to all of a terminal's processes. The new ones inherit that they ignore it, and
@@ -114,7 +118,6 @@ def in_processes(tasks: Sequence[tuple], processes: int) -> Generator[Outcome, N
 
 
 def run_in_process(task: tuple, onednn: bool) -> Outcome:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Windows it is not inherited
     torch.backends.mkldnn.enabled = onednn  # type: ignore[assignment]
     return run(*task)
 
