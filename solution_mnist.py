@@ -145,11 +145,14 @@ PEN = 0.015  # the share of the training images that the pen draws: European 1s,
 PLAIN = Recipe(
     network=partial(Net, width=(32, 64, 64, 96, 128)),
     augment=WARP,
-    plan=Plan(epochs=8, batch=128, lr=0.003, muon_lr=0.025, fade=True, bfloat16=True),
+    plan=Plan(
+        epochs=8, batch=128, lr=0.003, muon_lr=0.025, weight_decay=0.08, mining=0.6, fade=True,
+        bfloat16=True,
+    ),
     views=5,
     pen=PEN,
     pen_styles="european",
-)
+)  # fmt: skip
 UPRIGHT = replace(
     PLAIN,
     front_end=Upright(),
@@ -157,13 +160,13 @@ UPRIGHT = replace(
     augment=WARP.times(0.85),
 )
 
-QUICK = replace(UPRIGHT, augment=WARP.times(0.6)).with_network(width=(48, 48, 64, 96))
+QUICK = UPRIGHT.with_network(width=(48, 48, 64, 96))
 WIDE_PLAIN = PLAIN.with_network(width=(48, 96, 96, 128, 160)).with_plan(epochs=12)
 WIDE_UPRIGHT = UPRIGHT.with_network(width=(96, 96, 128, 160)).with_plan(epochs=14)
 
 RECIPES = {  # by name: a recipe for each member
     "writeup": [WRITEUP, WRITEUP, WRITEUP],
-    "quick": [QUICK.with_plan(epochs=4, batch=160)],
+    "quick": [QUICK.with_plan(epochs=4, batch=160, weight_decay=0.02, mining=1.0)],
     "standard": [PLAIN, UPRIGHT.with_plan(epochs=10)],
     "best": [
         WIDE_PLAIN,

@@ -142,12 +142,6 @@ def warp_and_invert(images: Tensor) -> Tensor:
     return invert_some(MILD(images))
 
 
-def warp_ink_and_scan(images: Tensor, strength: float = 1.0) -> Tensor:
-    """The scan keeps more of its size, lean and grey, in case those tell the symbols apart."""
-    ink, scan = images[:, :1], images[:, 1:]
-    return torch.cat([STRONG.times(strength)(ink), MILD.times(strength)(scan)], 1)
-
-
 WRITEUP = PandaRecipe(
     network=partial(WriteupNet, channels=3, width=(16, 32, 32, 32), prep="none"),
     augment=MILD,
@@ -162,17 +156,18 @@ ALPHABETS = PandaRecipe(
     # More straightening would turn a diagonal pair of braille dots upright.
     front_end=FrontEnd(max_lean=0.35, aspect=0.6, keep_scan=True),
     network=partial(ScanNet, channels=3, width=(32, 32, 32, 40, 48)),
-    augment=warp_ink_and_scan,
+    augment=replace(STRONG, elastic=0.35),
     plan=Plan(
-        epochs=56, batch=128, muon_lr=0.06, weight_decay=0.04, label_smoothing=0.1, threads=1
+        epochs=58, batch=128, muon_lr=0.06, weight_decay=0.04, label_smoothing=0.1, mining=0.7,
+        threads=1,
     ),
     views=3,
-)
+)  # fmt: skip
 DIGITS = PandaRecipe(
     front_end=FrontEnd(max_lean=1.0, aspect=0.5, keep_scan=False),
-    network=partial(InkNet, width=(16, 16, 16, 16, 24)),
+    network=partial(InkNet, width=(16, 16, 16, 24)),
     augment=STRONG,
-    plan=Plan(epochs=84, batch=128, weight_decay=0.01, label_smoothing=0.02, threads=1),
+    plan=Plan(epochs=96, batch=128, weight_decay=0.01, label_smoothing=0.02, mining=0.7, threads=1),
     views=9,
     pen=PEN,
     plates=True,
@@ -193,16 +188,15 @@ RECIPES = {  # by name, then by subtask
             views=1,
             plates=False,
             fallback=ALPHABETS.with_network(channels=1).with_plan(epochs=30),
-        ).with_plan(epochs=14, lr=0.02, muon_lr=0.04),
-        2: replace(ALPHABETS, augment=partial(warp_ink_and_scan, strength=0.6), views=1).with_plan(
-            epochs=10, batch=96, lr=0.02, muon_lr=0.08
+        ).with_plan(epochs=26, lr=0.02, muon_lr=0.04),
+        2: replace(ALPHABETS, augment=STRONG.times(0.6), views=1).with_plan(
+            epochs=12, batch=96, lr=0.02, muon_lr=0.08, mining=0
         ),
     },
     "standard": {1: DIGITS, 2: ALPHABETS},
     "best": {
-        1: replace(DIGITS, views=17).with_plan(epochs=400, weight_decay=0.005),
-        # So many epochs would learn a mildly warped scan by heart.
-        2: replace(ALPHABETS, augment=replace(STRONG, elastic=0.35), views=5).with_plan(epochs=240),
+        1: replace(DIGITS, views=17).with_plan(epochs=520, weight_decay=0.005),
+        2: replace(ALPHABETS, augment=STRONG, views=9).with_plan(epochs=280),
     },
 }
 
@@ -223,7 +217,7 @@ Without them, the run uses built-in practice data and says so."""
 
 # What --sweep tries unless it is given a list: the write-up's two families, and ours.
 THEIRS = "8,16,24 16,32,48 32,48,64 8,12,16,16 10,20,24,24 16,32,32,32".split()
-OURS = "8,8,12,16 16,16,16,16,24 32,32,32,40,48".split()
+OURS = "8,8,12,16 16,16,16,24 32,32,32,40,48".split()
 
 
 def widths(text: str) -> tuple[int, ...]:

@@ -1,6 +1,9 @@
-"""Price each idea of Panda's standard recipe in S, by training without it."""
+"""Price each idea of Panda's standard recipe in S, by training without it.
 
-from collections.abc import Callable
+It decides which ideas stay, so it scores on validation digits, and never on MNIST's test set.
+"""
+
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -9,18 +12,22 @@ from unittest.mock import patch
 import joblib
 import numpy as np
 import torch
-import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 import solution_panda as panda
+from digitkit.files.mnist import load_mnist
 from digitkit.learning.layers import conv
 from digitkit.panda import frontend
-from digitkit.panda.data import practice_data
+from digitkit.panda.data import PandaData, by_subtask
 from digitkit.panda.lessons import PandaRecipe
+from digitkit.panda.practice import LOOKS, TRAIN, draw_scanners, scan
+from digitkit.panda.subtasks import SUBTASKS
 from experiments.runs import Runner, markdown, spread
 from experiments.studies import STANDARD, Case, train_and_test
 
-LOOK = "held-out"  # it gives every stage of the front end something to do
+# By subtask. These looks give every stage of the front end something to do.
+LOOK = {1: "faded", 2: "held-out"}
+VALIDATION = {1: 10_000, 2: 2000}  # images a scanner. Subtask 1's differences are small.
 
 
 @dataclass(frozen=True)
@@ -34,9 +41,11 @@ def as_it_is(images: Tensor, *_: float) -> Tensor:
     return images
 
 
-def pixels(ink: Tensor) -> Tensor:
-    """In the shape of the eight edge maps."""
-    return F.pixel_unshuffle(ink, 2).repeat(1, 2, 1, 1)
+class PixelNet(nn.Sequential):
+    """InkNet with a learned first layer on the pixels, of about as many parameters."""
+
+    def __init__(self, width: Sequence[int] = (16, 16, 16, 24)) -> None:
+        super().__init__(conv(1, width[0], size=6, stride=4), panda.thin_stack(width))
 
 
 def no_maps(scan: Tensor) -> Tensor:
@@ -49,23 +58,37 @@ IDEAS = {
     "lifting the ink": Without((2,), (frontend, "lift_ink", as_it_is)),
     "erasing rules": Without((2,), (frontend, "erase_rules", as_it_is)),
     "reading plates": Without((2,), (frontend, "is_colour", lambda images: torch.tensor(False))),
-    "full contrast": Without((2,), (frontend, "full_contrast", as_it_is)),
+    "full contrast": Without((1,), (frontend, "full_contrast", as_it_is)),
     "the upright pose": Without((1,), (frontend, "upright", as_it_is)),
     "sharpening": Without((1,), (frontend, "sharpen", as_it_is)),
     "the scan beside the ink": Without((2,), (panda, "scan_maps", no_maps)),
-    "edge maps (pixels instead)": Without((1,), (panda, "edge_maps", pixels)),
+    "hiding unclear ink": Without((2,), (frontend, "clarity", lambda ink: 1)),
+    "edge maps (pixels instead)": Without((1,), change=lambda r: replace(r, network=PixelNet)),
     "separable convolutions (full ones instead)": Without((1,), (panda, "separable", conv)),
     "the pen": Without((1,), change=lambda recipe: replace(recipe, pen=0.0)),
     "the plates": Without((1,), change=lambda recipe: replace(recipe, plates=False)),
+    "hard example mining": Without((1,), change=lambda recipe: recipe.with_plan(mining=0)),
     "averaged views": Without((1,), change=lambda recipe: replace(recipe, views=1)),
     "Muon (AdamW instead)": Without((1,), change=lambda recipe: recipe.with_plan(muon_lr=0)),
 }
 
 
+def validation_data(task: int, draw: int) -> PandaData:
+    """Practice data whose test images show other digits of MNIST's training set."""
+    mnist, rng, look = load_mnist("train"), np.random.default_rng(draw), LOOKS[LOOK[task]]
+    known, held_out = mnist.take(slice(25_000)), mnist.take(slice(25_000, None))
+    train = draw_scanners(known, TRAIN, look, rng, shared=True)
+    count, validation = VALIDATION[task], []
+    for index in range(SUBTASKS[task].scanners):
+        digits = held_out.take(slice(index * count, (index + 1) * count))
+        validation.append(scan(index + 1, digits, look, rng))
+    return PandaData(name="validation", train=by_subtask(train), test=by_subtask(validation))
+
+
 def s_without(name: str, task: int, draw: int) -> float:
     """In a process of its own, since a swap holds for the whole process."""
     idea = IDEAS[name]
-    case = Case(idea.change(STANDARD[task]), practice_data(LOOK, draw), task, seed=draw)
+    case = Case(idea.change(STANDARD[task]), validation_data(task, draw), task, seed=draw)
     with patch.object(*idea.swap) if idea.swap else nullcontext():
         return train_and_test([case])[0].s
 
@@ -80,4 +103,6 @@ def ablation(runner: Runner) -> str:
     for name, task in rows:
         change = "" if name == "nothing" else spread(s[name, task] - s["nothing", task])
         table.append([str(task), name, spread(s[name, task]), change])
-    return markdown(table) + f"\n\nPractice data, `{LOOK}` look, draws 1 to {len(draws)}."
+    sets = [f"{VALIDATION[task]} images a scanner in the `{LOOK[task]}` look" for task in SUBTASKS]
+    method = f"Subtask 1 is validated on {sets[0]}, and subtask 2 on {sets[1]}"
+    return markdown(table) + f"\n\n{method}, in draws 1 to {len(draws)}."

@@ -135,7 +135,7 @@ def folds(runner: Runner) -> str:
 def verdicts(runner: Runner) -> str:
     """Check a sweep's verdict where the truth is known. Each trial has its own draw and seeds."""
     first = replace(QUICK[1], pen=0.0, fallback=None).with_plan(epochs=8, batch=64)
-    worse = first.with_network(width=(6, 8, 8, 12))
+    worse = first.with_network(width=(8, 8, 10, 12))
     found: dict[str, list[str]] = {"itself, on other seeds": [], "a narrower network": []}
     gaps = []
     for trial in range(1, 1 + (runner.seeds or 10)):

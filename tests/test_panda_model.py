@@ -127,6 +127,17 @@ def test_front_end_recovers_the_digit(mnist, look, scanner, least):
     assert alike.quantile(0.03) > least
 
 
+@pytest.mark.parametrize(("scanner", "hidden"), [(1, 0), (4, 0), (7, 0), (6, 1)])
+def test_only_ink_that_is_lost_in_the_grain_is_hidden(mnist, scanner, hidden):
+    """Scanner 6 is faint, embossed braille."""
+    images = scan(scanner, mnist.take(slice(200)), LOOKS["held-out"], np.random.default_rng(0))[0]
+    scans = to_floats(as_images(images, "", 3))
+    prepared = solution_panda.ALPHABETS.front_end(scans)
+    blank = prepared[:, 0].abs().amax((1, 2)) == 0
+    assert blank.float().mean() == pytest.approx(hidden, abs=0.2 if hidden else 0.01)
+    assert torch.equal(prepared[:, 1:], scans)
+
+
 @pytest.mark.parametrize("trap", [traps.level_bars, traps.place, traps.polarity, traps.shading])
 def test_the_network_learns_what_the_front_end_removes(mnist, trap):
     rng = np.random.default_rng(0)

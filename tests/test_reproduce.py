@@ -20,6 +20,8 @@ def small(monkeypatch):
         short = {task: each.with_plan(epochs=1) for task, each in getattr(studies, name).items()}
         monkeypatch.setattr(studies, name, short)
     monkeypatch.setattr(studies, "LOOKS", ["plain"])
+    monkeypatch.setattr(ablation, "TRAIN", 30)
+    monkeypatch.setattr(ablation, "VALIDATION", {1: 20, 2: 20})
     monkeypatch.setattr(ablation, "STANDARD", studies.STANDARD)
 
 

@@ -6,14 +6,14 @@ from torch import nn
 
 import solution_panda as panda
 from digitkit.errors import UserError
-from digitkit.files.images import to_floats
+from digitkit.files.images import Digits, to_floats
 from digitkit.learning import pen, pen_styles, pose, side_by_side, warps
 from digitkit.learning.layers import conv, count_parameters, fold_batchnorm, pooled_head, separable
 from digitkit.learning.muon import Muon, orthogonalise
 from digitkit.learning.predicting import in_chunks, predict
 from digitkit.learning.recipe import Plan, Recipe
 from digitkit.learning.side_by_side import train, train_all
-from digitkit.learning.training import Job, epoch_rows, new_model
+from digitkit.learning.training import Job, epoch_rows, in_proportion, new_model
 
 
 @pytest.fixture(autouse=True)
@@ -69,13 +69,42 @@ def test_any_number_of_images_trains_on_one_pixel_maps(mnist, count, drop_last):
     job = Job(tiny(epochs=1, batch=16, drop_last=drop_last, fade=True), mnist.take(slice(count)))
     before, after = new_model(job), train(job.recipe, job.digits)
     assert not torch.equal(before.network[2][2].weight, after.network[2][2].weight)
-    assert drop_last or set(torch.cat(epoch_rows(job, count)).tolist()) == set(range(count))
+    assert drop_last or set(torch.cat(epoch_rows(job, torch.ones(count))).tolist()) == set(
+        range(count)
+    )
 
 
-def test_an_epoch_holds_all_own_digits_and_the_pens_share(mnist):
-    recipe = Recipe(network=tiny_net, pen=0.6, plan=Plan(epochs=1, drop_last=False))
-    rows = torch.cat(epoch_rows(Job(recipe, mnist.take(slice(100))), 1000)).sort().values
+@pytest.mark.parametrize("mining", [0, 1])
+def test_a_first_epoch_holds_all_own_digits_and_the_pens_share(mnist, mining):
+    recipe = Recipe(network=tiny_net, pen=0.6, plan=Plan(epochs=1, drop_last=False, mining=mining))
+    job = Job(recipe, mnist.take(slice(100)))
+    rows = torch.cat(epoch_rows(job, torch.ones(1000))).sort().values
     assert rows[:100].tolist() == list(range(100)) and len(rows.unique()) == 250
+
+
+@pytest.mark.parametrize(("size", "count"), [(0, 0), (1, 5), (50, 0), (50, 7), (50, 500)])
+def test_rows_come_as_often_as_their_weights_say(size, count):
+    for _ in range(20):
+        weights = torch.rand(size) ** 4
+        times = torch.bincount(in_proportion(weights, count), minlength=size)
+        assert times.sum() == count
+        assert ((times - count * weights / weights.sum()).abs() < 1).all()
+
+
+def test_mining_shows_a_wrongly_labelled_image_most():
+    labels = np.arange(200) % 2
+    images = np.zeros((200, 1, 28, 28), np.uint8)
+    images[labels == 1] = 255
+    images[0] = 254  # it looks like a 1
+    shown = []
+
+    def count(batch):
+        shown.append(int((batch[:, 0, 0, 0] * 255).round().eq(254).sum()))
+        return batch
+
+    plan = Plan(epochs=10, batch=20, lr=0.1, label_smoothing=0, mining=1)
+    train(Recipe(network=tiny_net, augment=count, plan=plan), Digits(images, labels))
+    assert shown[0] == 1 and np.mean(shown[2:]) > 3
 
 
 def test_nan_stops_training(mnist):

@@ -40,6 +40,7 @@ class Plan:
     weight_decay: float = 0.02
     label_smoothing: float = 0.05
     schedule: Callable[[Optimizer, int], LRScheduler] = linear_decay
+    mining: float = 0.0  # hard example mining: an image is shown in proportion to error ** mining
     fade: bool = False  # augment fewer and fewer images in the second half
     drop_last: bool = True  # skip each epoch's incomplete batch
     fast_paths: bool = True  # without them, training is timed like a plain PyTorch script

@@ -21,6 +21,7 @@ from digitkit.learning.recipe import Model, Plan, Recipe
 
 AUGMENTED_AT_ONCE = 512  # images: several batches in one call are cheaper, while they fit the cache
 LOOK_EVERY = 20  # steps between looks at the loss, each of which makes a GPU wait
+FIRST_ERROR = 0.1  # of an image that has not been shown yet
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,9 @@ def fit(model: Model, job: Job, device: torch.device, progress: np.ndarray) -> l
         use_fast_layout(net, images[:2])
     bfloat16 = plan.bfloat16 and has_bfloat16(device)
 
-    steps = plan.epochs * len(epoch_rows(job, len(labels)))
+    # Each image's error is a running mean of 1 - the probability that its label gets.
+    errors = torch.full([len(labels)], FIRST_ERROR, device=device)
+    steps = plan.epochs * len(epoch_rows(job, errors))
     optimisers = make_optimisers(net, plan, device, bfloat16)
     schedules = [plan.schedule(optimiser, steps) for optimiser in optimisers]
     momenta = {layer: layer.momentum for layer in batchnorms(net) if layer.momentum}
@@ -68,18 +71,23 @@ def fit(model: Model, job: Job, device: torch.device, progress: np.ndarray) -> l
 
     net.train()
     with fast_paths(plan.fast_paths):
-        for step, (x, y) in enumerate(augmented_batches(job, images, labels)):
+        for step, (x, rows) in enumerate(augmented_batches(job, images, errors)):
             # BatchNorm should forget its arbitrary first statistics, or short runs end in them.
             for layer, momentum in momenta.items():
                 layer.momentum = max(momentum, 1 / (step + 1))
 
             with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
-                loss = F.cross_entropy(net(x), y, label_smoothing=plan.label_smoothing)
+                logits, y = net(x), labels[rows]
+                loss = F.cross_entropy(logits, y, label_smoothing=plan.label_smoothing)
             loss.backward()
             for optimiser, schedule in zip(optimisers, schedules, strict=True):
                 optimiser.step()
                 optimiser.zero_grad()
                 schedule.step()
+
+            if plan.mining:
+                right = logits.detach().float().softmax(1).gather(1, y[:, None])[:, 0]
+                errors[rows] = (errors[rows] + 1 - right) / 2
 
             losses.append(loss.detach())
             if len(losses) == LOOK_EVERY or step + 1 == steps:
@@ -129,10 +137,16 @@ def make_optimisers(
     return optimisers
 
 
-def epoch_rows(job: Job, count: int) -> list[Tensor]:
-    """One epoch's batches, as row numbers: all of the job's own digits, and some of the pen's."""
+def epoch_rows(job: Job, errors: Tensor) -> list[Tensor]:
+    """One epoch's batches, as row numbers: the job's own digits, and some of the pen's."""
     plan, own = job.recipe.plan, len(job.digits.labels)
-    rows = torch.cat([torch.arange(own), own + torch.randperm(count - own)[: job.drawn_per_epoch]])
+    if plan.mining:
+        weights = (errors.cpu() + 0.01) ** plan.mining  # no image is given up for good
+        rows = in_proportion(weights[:own], own)
+        drawn = in_proportion(weights[own:], job.drawn_per_epoch)
+    else:
+        rows, drawn = torch.arange(own), torch.randperm(len(errors) - own)[: job.drawn_per_epoch]
+    rows = torch.cat([rows, own + drawn])
     batches = list(rows[torch.randperm(len(rows))].split(plan.batch))
     if plan.drop_last and len(rows) > plan.batch:
         batches = batches[: len(rows) // plan.batch]
@@ -141,20 +155,31 @@ def epoch_rows(job: Job, count: int) -> list[Tensor]:
     return batches
 
 
-def augmented_batches(job: Job, images: Tensor, labels: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-    """All epochs' batches."""
+def in_proportion(weights: Tensor, count: int) -> Tensor:
+    """`count` row numbers, each about as often as its weight says. Equal weights take turns.
+
+    This is systematic sampling: lay the weights end to end, and pick at even steps along them.
+    """
+    order = torch.randperm(len(weights))
+    ends = weights[order].double().cumsum(0)
+    shares = (torch.arange(count) + torch.rand(1).double()) / count
+    return order[torch.searchsorted(ends, shares * ends[-1:])]
+
+
+def augmented_batches(job: Job, images: Tensor, errors: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+    """All epochs' batches, each with its row numbers. An epoch is chosen by the latest errors."""
     plan, augment = job.recipe.plan, job.recipe.augment
     together = max(1, AUGMENTED_AT_ONCE // plan.batch) if plan.fast_paths else 1
     for epoch in range(plan.epochs):
-        batches = epoch_rows(job, len(labels))
+        batches = epoch_rows(job, errors)
         for first in range(0, len(batches), together):
-            rows = torch.cat(batches[first : first + together]).to(labels.device)
-            x, y = images.index_select(0, rows), labels[rows]
+            rows = torch.cat(batches[first : first + together]).to(images.device)
+            x = images.index_select(0, rows)
             if augment and plan.fade:
                 x = augment_some(augment, x, done=(epoch + first / len(batches)) / plan.epochs)
             elif augment:
                 x = augment(x)
-            yield from zip(x.split(plan.batch), y.split(plan.batch), strict=True)
+            yield from zip(x.split(plan.batch), rows.split(plan.batch), strict=True)
 
 
 def augment_some(augment: Callable[[Tensor], Tensor], images: Tensor, done: float) -> Tensor:

@@ -26,8 +26,22 @@ class FrontEnd(nn.Module):
         self.max_lean, self.aspect, self.keep_scan = max_lean, aspect, keep_scan
 
     def forward(self, images: Tensor) -> Tensor:
-        ink = sharpen(upright(undo_scanner(images), self.max_lean, self.aspect))
-        return torch.cat([ink, images], 1) if self.keep_scan else ink
+        lifted = find_ink(images)
+        ink = sharpen(upright(full_contrast(lifted), self.max_lean, self.aspect))
+        if not self.keep_scan:
+            return ink
+        return torch.cat([ink * clarity(lifted), images], 1)
+
+
+def clarity(ink: Tensor) -> Tensor:
+    """1 for clear ink, and 0 for ink that is lost in the grain: (N, 1, 1, 1).
+
+    Such ink gets a wrong pose, and would only distract the network from the scan.
+    """
+    clear, lost = 0.18, 0.25  # the grain, as a share of the strongest stroke
+
+    share = grain_of(ink) / (peak(blur(ink.abs(), 1.0)) + 1e-6)
+    return ((lost - share) / (lost - clear)).clamp(0, 1)
 
 
 def sharpen(ink: Tensor) -> Tensor:
@@ -53,13 +67,18 @@ def scan_maps(scan: Tensor) -> Tensor:
 
 def undo_scanner(images: Tensor) -> Tensor:
     """Bright ink on black: (N, C, 28, 28) -> (N, 1, 28, 28)."""
+    return full_contrast(find_ink(images))
+
+
+def find_ink(images: Tensor) -> Tensor:
+    """The ink alone, but still as faint and grainy as it was scanned."""
     ink = lift_ink(undo_seam(images.mean(1, keepdim=True)))
     if images.shape[1] == 3:  # only subtask 2 has paper and plates
         ink = erase_rules(ink)
         colour = is_colour(images)
         if bool(colour.any()):
             ink = torch.where(colour, plate_ink(images), ink)
-    return full_contrast(ink)
+    return ink
 
 
 def frame(like: Tensor) -> Tensor:
@@ -194,19 +213,21 @@ def discriminate(guess: Tensor, colours: Tensor, dots: Tensor, inverse: Tensor) 
     return shade / (peak(blur(shade, 0.8)).abs() + 1e-9)
 
 
+def grain_of(ink: Tensor) -> Tensor:
+    """The noise on the frame: (N, 1, 1, 1). Bars and rules cross it too, but are smooth one way."""
+    edge = frame(ink)
+    across = average((ink - ink.roll(1, 3)).abs(), edge)
+    down = average((ink - ink.roll(1, 2)).abs(), edge)
+    return torch.min(average(ink.abs(), edge), torch.min(across, down) / math.sqrt(2))
+
+
 def full_contrast(ink: Tensor) -> Tensor:
     """Silence the paper's grain, and bring the strongest stroke to 1."""
     max_grain = 0.35  # of the strongest stroke, or a faint symbol would go with the grain
     quiet, loud = 1.5, 2.1  # times the grain: a region fades in from one to the other
 
-    # The grain is the noise on the frame. Bars and rules cross it too, but are smooth one way.
-    edge = frame(ink)
-    across = average((ink - ink.roll(1, 3)).abs(), edge)
-    down = average((ink - ink.roll(1, 2)).abs(), edge)
-    grain = torch.min(average(ink.abs(), edge), torch.min(across, down) / math.sqrt(2))
-
     busy = blur(ink.abs(), 1.0)
-    grain = torch.min(grain, max_grain * peak(busy))  # (N, 1, 1, 1)
+    grain = torch.min(grain_of(ink), max_grain * peak(busy))  # (N, 1, 1, 1)
     ink = ink - torch.max(torch.min(ink, grain), -grain)  # soft thresholding
     ink = ink * ((busy - quiet * grain) / ((loud - quiet) * grain + 1e-6)).clamp(0, 1)
     strongest = 0.9 * peak(blur(ink.abs(), 0.5))  # so that a stroke's core saturates
