@@ -197,6 +197,11 @@ def test_written_practice_files_stay_practice_and_replace_no_real_ones(panda_dat
     assert written.practice and written.name.startswith(drawn.name)
     assert written.fingerprint == drawn.fingerprint
 
+    shutil.unpack_archive("class/train_data.zip", "unzipped")
+    assert panda.load_data("unzipped").name == f"{drawn.name} in unzipped"
+    shutil.unpack_archive(panda_data / "train_data.zip", "unzipped")  # the note is left over
+    assert not panda.load_data("unzipped").practice
+
     shutil.copytree(panda_data, "real")
     assert "is not practice data" in attempt(panda, "--write-practice", "real").error
     assert files("real") == files(panda_data)

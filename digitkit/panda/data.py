@@ -20,6 +20,7 @@ from digitkit.panda.practice import practice_set
 from digitkit.panda.subtasks import SUBTASKS
 
 PRACTICE = "practice data (look"  # how its name begins, also in the comment of its zip files
+NOTE = "practice.md"
 PRACTICE_NOTE = """# Panda MNIST: {name}
 
 These files have the contest's layout, but they are not the contest's data, and a score on them is
@@ -28,6 +29,8 @@ not a contest score. `solution_panda.py --write-practice` drew them.
 Scanners 5 to 8 are drawn by code. Scanners 1 to 4 show digits from MNIST, by Yann LeCun, Corinna
 Cortes and Christopher Burges, under CC BY-SA 3.0 (https://creativecommons.org/licenses/by-sa/3.0/).
 These files are under the same licence.
+
+Their fingerprints are {train} and {test}.
 """
 
 Arrays = dict[str, np.ndarray]
@@ -85,24 +88,22 @@ def find_files(path: Path) -> Survey:
 
 
 def read_files(files: Survey, train: Sequence[int], test: Sequence[int]) -> PandaData:
-    sources: list[Path] = []
+    names = []  # the training file's comes first, and decides whether a submission is for practice
     unused = [files.unknown()] if files.unknown() else []
     scanners: dict[str, dict[int, list[Digits]]] = {TRAIN: {}, TEST: {}}
     for kind, tasks in [(TRAIN, train), (TEST, test)]:
         found = files.read(kind, read_arrays, fingerprint_of) if tasks else None
         if found:
             path, arrays = found
-            sources.append(path)
+            drawn = name_in_note(path, arrays) if path.is_dir() else name_in_comment(path)
+            names.append(f"{drawn} in {path}" if drawn else str(path))
             scanners[kind], spare = sort_arrays(arrays, kind, tasks, path)
             unused += [f"{', '.join(spare)} in {path.name}"] if spare else []
     if train and not scanners[TRAIN]:
         saw = f", and cannot place {files.unknown()}" if files.unknown() else ""
         wanted = "train_data.zip, or the folders in it"
         raise UserError(f"{files.folder}: holds no training data ({wanted}){saw}")
-
-    # The name begins with the training file's, which decides whether a submission is for practice.
-    names = [f"{drawn} in {path}" if (drawn := practice_name(path)) else path for path in sources]
-    name = " and ".join(map(str, names))
+    name = " and ".join(names)
     return PandaData(name=name, train=scanners[TRAIN], test=scanners[TEST], unused=tuple(unused))
 
 
@@ -175,10 +176,15 @@ def by_subtask(scanners: Sequence[Digits]) -> dict[int, list[Digits]]:
     }
 
 
-def practice_name(path: Path) -> str | None:
+def name_in_note(folder: Path, arrays: Arrays) -> str | None:
+    """Of unzipped practice files. The note may be left over, so it must fit these arrays."""
+    note = (folder / NOTE).read_text("utf-8", "replace") if (folder / NOTE).is_file() else ""
+    name = re.search(rf"{re.escape(PRACTICE)}.*\)", note)
+    return name[0] if name and fingerprint_of(arrays) in note else None
+
+
+def name_in_comment(path: Path) -> str | None:
     """What `write_contest_files` wrote into the zip's comment, if it wrote this file."""
-    if path.is_dir():
-        return None
     with zipfile.ZipFile(path) as archive:
         comment = archive.comment.decode(errors="replace")
     return comment if comment.startswith(PRACTICE) else None
@@ -188,28 +194,33 @@ def write_contest_files(folder: Path, data: PandaData) -> list[str]:
     """Practice data as the contest's two files, with a note. Returns lines for the screen."""
     for name in ("train_data.zip", "test_data.npz"):
         with reading(folder / name):
-            if (folder / name).exists() and not practice_name(folder / name):
+            if (folder / name).exists() and not name_in_comment(folder / name):
                 raise UserError(f"{folder / name}: is not practice data; choose another folder")
 
-    train: dict[str, bytes] = {}
-    test: dict[str, bytes] = {}
+    train: Arrays = {}
+    test: Arrays = {}
     for task, scanners in data.train.items():
         for (x, y), (images, labels) in zip(array_names(TRAIN, task), scanners, strict=True):
-            train |= {f"{x}.npy": npy(images), f"{y}.npy": npy(labels)}
+            train |= {x: images, y: labels}
     for (x, y), (images, labels) in zip(array_names(TEST, 2), data.test[2], strict=True):
         grey = (images == images[:, :1]).all()  # the contest's test file has one channel then
-        test |= {f"{x}.npy": npy(images[:, 0] if grey else images), f"{y}.npy": npy(labels)}
-    files = {
-        "train_data.zip": zipped(train, data.name, compress=True),
-        "test_data.npz": zipped(test, data.name, compress=True),
-        "practice.md": PRACTICE_NOTE.format(name=data.name).encode(),
+        test |= {x: images[:, 0] if grey else images, y: labels}
+    text = PRACTICE_NOTE.format(
+        name=data.name, train=fingerprint_of(train), test=fingerprint_of(test)
+    )
+    note = {NOTE: text.encode()}
+    files = note | {
+        "train_data.zip": zipped(npy_files(train) | note, data.name, compress=True),
+        "test_data.npz": zipped(npy_files(test), data.name, compress=True),
     }
     with Output(folder, files) as out:
         out.write(files)
     return [f"Data: {data.name}", *out.summary()]
 
 
-def npy(array: np.ndarray) -> bytes:
-    buffer = io.BytesIO()
-    np.save(buffer, array)
-    return buffer.getvalue()
+def npy_files(arrays: Arrays) -> dict[str, bytes]:
+    files = {}
+    for name, array in arrays.items():
+        np.save(buffer := io.BytesIO(), array)
+        files[f"{name}.npy"] = buffer.getvalue()
+    return files
