@@ -278,7 +278,8 @@ def main(argv: Sequence[object] | None = None) -> None:
         rows["ensemble"] = by_seed[0]
         model = Ensemble([members[index] for index in range(size)], about)
         results = {name: scored(data, each) for name, each in rows.items()}
-        folder.finish(model, rows, results, [scored(data, each) for each in by_seed])
+        summary = folder.finish(model, rows, results, [scored(data, each) for each in by_seed])
+        report.print_summary(data, summary)
 
 
 def baseline_answers(

@@ -366,7 +366,7 @@ def main(argv: Sequence[object] | None = None) -> None:
                 folder.save_sweep_row(design, scored(design.task, checked), PRICE)
             else:
                 folder.save_result(design.task, design.name, scored(design.task, checked))
-        folder.print_results(PRICE)
+        report.print_summary(folder.summary(), PRICE)
 
 
 def designs_to_validate(
@@ -418,7 +418,7 @@ def grade(args: argparse.Namespace, data: PandaData) -> None:
                 partial_score = {"accuracy": halves[task], "S": s, "points": points}
                 folder.save_result(task, "test", result, {"partial": partial_score})
             folder.save_grades(grades, None if judged.faults else halves)
-            folder.print_results(PRICE, judged.remarks)
+            report.print_summary(folder.summary(), PRICE, judged.remarks)
         if judged.faults:
             raise UserError(f"{path}: the judge would refuse it: {'; '.join(judged.faults)}")
 

@@ -1,7 +1,6 @@
 """A simulated pen: handwritten digits, drawn by code from a table of stroke styles."""
 
 import functools
-from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -14,25 +13,18 @@ DOTS = 2.5  # along a curve, for each unit of its length
 BOX = 20  # pixels: the longer side of a digit
 AT_ONCE = 250  # digits; more would not fit in the processor's cache
 
-
-@dataclass(frozen=True, kw_only=True)
-class Hand:
-    """How much a digit strays from its style: standard deviations, in the styles' box of 10."""
-
-    shake: float = 0.35  # of each point
-    drift: float = 0.25  # of each stroke
-    sway: float = 0.44  # of the waves that bend the whole digit
-    width: float = 0.2  # of the logarithm of its width
-    slant: float = 0.2
-    tilt: float = 0.11
-    boldness: float = 0.27  # of the logarithm of the pen's width
-    pressure: float = 0.15  # the same, along a stroke
+# How much a digit strays from its style: standard deviations, in the styles' box of 10.
+SHAKE = 0.35  # of each point
+DRIFT = 0.25  # of each stroke
+SWAY = 0.44  # of the waves that bend the whole digit
+WIDTH = 0.2  # of the logarithm of its width
+SLANT = 0.2
+TILT = 0.11
+BOLDNESS = 0.27  # of the logarithm of the pen's width
+PRESSURE = 0.15  # the same, along a stroke
 
 
-HAND = Hand()
-
-
-def draw_digits(count: int, seed: int, styles: str = "common", hand: Hand = HAND) -> Digits:
+def draw_digits(count: int, seed: int, styles: str = "common") -> Digits:
     """`count` digits in random order, white on black, in the styles of that name."""
     rng = np.random.default_rng(seed)
     parts = []
@@ -43,8 +35,8 @@ def draw_digits(count: int, seed: int, styles: str = "common", hand: Hand = HAND
             for start in range(0, number, AT_ONCE):
                 size = min(AT_ONCE, number - start)
                 calm = 0.5 if digit == 1 else 1.0  # a straight line leaves the hand less to do
-                strokes = write(path, size, hand, calm, rng)
-                parts.append(Digits(render(strokes, hand, rng), np.full(size, digit)))
+                strokes = write(path, size, calm, rng)
+                parts.append(Digits(render(strokes, rng), np.full(size, digit)))
     digits = join(parts)
     return digits.take(rng.permutation(len(digits.labels))[:count])
 
@@ -79,36 +71,36 @@ def parse(stroke: str) -> tuple[np.ndarray, np.ndarray]:
     return model, np.vstack([spline(model[piece]) @ each_point[piece] for piece in pieces])
 
 
-def write(path: str, count: int, hand: Hand, calm: float, rng: Generator) -> list[np.ndarray]:
+def write(path: str, count: int, calm: float, rng: Generator) -> list[np.ndarray]:
     """`count` ways to follow a path. Each stroke is (count, dots, 3): x, y and the pressure."""
     frequencies = rng.normal(0, 0.33, (count, 2, 4))  # four sine waves, about two boxes long
     phases = rng.uniform(0, 2 * np.pi, (count, 1, 4))
-    amplitudes = rng.normal(0, hand.sway * calm, (count, 4, 2))
+    amplitudes = rng.normal(0, SWAY * calm, (count, 4, 2))
     slant = np.ones((count, 2, 2))
-    slant[:, 0, 0] = rng.lognormal(0, hand.width, count)
-    slant[:, 1, 0] = rng.normal(-0.15, hand.slant, count)  # most people lean to the right
-    slant[:, 0, 1] = rng.normal(-0.05, hand.tilt, count)
+    slant[:, 0, 0] = rng.lognormal(0, WIDTH, count)
+    slant[:, 1, 0] = rng.normal(-0.15, SLANT, count)  # most people lean to the right
+    slant[:, 0, 1] = rng.normal(-0.05, TILT, count)
 
     strokes = []
     for stroke in path.split("|"):
         model, curve = parse(stroke)
-        points = model + rng.normal(0, hand.shake * calm, (count, *model.shape))  # (count, P, 2)
-        points += rng.normal(0, hand.drift * calm, (count, 1, 2))
+        points = model + rng.normal(0, SHAKE * calm, (count, *model.shape))  # (count, P, 2)
+        points += rng.normal(0, DRIFT * calm, (count, 1, 2))
         for end, inner in [(0, 1), (-1, -2)]:  # the pen stops early, or overshoots
             overshoot = rng.uniform(-0.4, 0.3, (count, 1))
             points[:, end] += (points[:, end] - points[:, inner]) * overshoot
         points += np.sin(points @ frequencies + phases) @ amplitudes
-        pressure = rng.normal(0, hand.pressure, (count, len(model), 1))
+        pressure = rng.normal(0, PRESSURE, (count, len(model), 1))
         strokes.append(curve @ np.concatenate([points @ slant, pressure], 2))
     return strokes
 
 
-def render(strokes: list[np.ndarray], hand: Hand, rng: Generator) -> np.ndarray:
+def render(strokes: list[np.ndarray], rng: Generator) -> np.ndarray:
     """Ink the strokes, centred and scaled to the box: (count, 1, 28, 28)."""
     dots = np.concatenate(strokes, 1)
     steps = np.concatenate([np.gradient(stroke[..., :2], axis=1) for stroke in strokes], 1)
     length = np.hypot(steps[..., 0], steps[..., 1])  # (count, dots): the line that a dot stands for
-    radius = rng.lognormal(np.log(1.2), hand.boldness, (len(dots), 1)).clip(0.6, 2.3)  # pixels
+    radius = rng.lognormal(np.log(1.2), BOLDNESS, (len(dots), 1)).clip(0.6, 2.3)  # pixels
 
     x, y, pressure = dots.transpose(2, 0, 1)  # each (count, dots)
     extent = np.maximum(np.ptp(x, 1, keepdims=True), np.ptp(y, 1, keepdims=True))

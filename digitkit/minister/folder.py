@@ -10,16 +10,14 @@ from digitkit.files.images import fingerprint
 from digitkit.files.outputs import REPORT, Output, Standing, choose_folder, read_report
 from digitkit.files.sheets import learning_curve
 from digitkit.files.unpacking import looks_like_kattis_text
-from digitkit.learning.comparing import most_confused
 from digitkit.learning.side_by_side import Trained
 from digitkit.minister import figures, kattis, report
 from digitkit.minister.baselines import KNN
 from digitkit.minister.data import MinisterData
 from digitkit.minister.ensemble import Ensemble
 from digitkit.minister.report import Answers
-from digitkit.minister.shift import Seen, Shift, check_shift, print_shift
+from digitkit.minister.shift import Seen, Shift, check_shift
 from digitkit.minister.submission import PROGRAM, slip_files, slip_table
-from digitkit.screen import say
 
 Scores = dict[str, float]  # one model's accuracies and its Kattis score
 
@@ -129,8 +127,8 @@ class Folder:
         answers: Mapping[str, Answers],
         results: Mapping[str, Scores],
         by_seed: Sequence[Scores],
-    ) -> None:
-        """Write and print the rest. `answers` and `results` have a row for each model."""
+    ) -> report.Summary:
+        """Write the rest. `answers` and `results` have a row for each model."""
         data, votes = self.data, answers["ensemble"]
         if self.saved:
             self.submit(model, votes, results["ensemble"])
@@ -152,16 +150,15 @@ class Folder:
             kattis.check_program(self.out.folder / PROGRAM, len(data.slips.images))
             self.report["fit_to_upload"] = not objections
         self.out.write(files, self.report)
-
-        report.print_scores(data, results, by_seed)
-        say(f"  {most_confused(data.test.labels, guesses)}")
-        if shift and len(data.slips.images) > report.FEW:
-            print_shift(shift)
-        say(*self.out.summary(self.old_score))
-        if data.slips_file:
-            report.print_slips(data.slips, votes.slips)
-        if data.final:
-            report.print_fitness(self.out.folder / PROGRAM, data, objections)
+        return report.Summary(
+            results=results,
+            by_seed=by_seed,
+            votes=votes,
+            shift=shift,
+            program=self.out.folder / PROGRAM,
+            objections=objections,
+            written=self.out.summary(self.old_score),
+        )
 
 
 def shift_of(data: MinisterData, votes: Answers, knn: Answers | None) -> Shift:

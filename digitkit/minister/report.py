@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from digitkit.learning.comparing import most_confused
 from digitkit.minister.data import MinisterData
 from digitkit.minister.ensemble import Member
+from digitkit.minister.shift import Shift, print_shift
 from digitkit.minister.slips import Slips
 from digitkit.screen import print_table, say
 
@@ -51,6 +53,31 @@ def over_seeds(by_seed: Sequence[dict[str, float]]) -> dict[str, Any]:
     accuracies = [scores["accuracy"] for scores in by_seed]
     spread = float(np.std(accuracies, ddof=1)) if accuracies[1:] else None
     return means | {"accuracy_by_seed": accuracies, "spread": spread}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Summary:
+    """What a run has to say at its end."""
+
+    results: Mapping[str, dict[str, float]]  # each model's scores
+    by_seed: Sequence[dict[str, float]]  # each seed's ensemble's
+    votes: Answers
+    shift: Shift | None
+    program: Path
+    objections: Sequence[str]  # to uploading it
+    written: list[str]  # lines on the output folder
+
+
+def print_summary(data: MinisterData, run: Summary) -> None:
+    print_scores(data, run.results, run.by_seed)
+    say(f"  {most_confused(data.test.labels, run.votes.test.argmax(1))}")
+    if run.shift and len(data.slips.images) > FEW:
+        print_shift(run.shift)
+    say(*run.written)
+    if data.slips_file:
+        print_slips(data.slips, run.votes.slips)
+    if data.final:
+        print_fitness(run.program, data, run.objections)
 
 
 def print_scores(

@@ -18,7 +18,6 @@ from digitkit.panda.lessons import Lesson
 from digitkit.panda.report import Result
 from digitkit.panda.subtasks import SUBTASKS
 from digitkit.panda.validation import Design
-from digitkit.screen import say
 
 Entry = dict[str, Any]  # a part of report.json
 
@@ -171,23 +170,13 @@ class Folder:
                 return None
         return sum(entry["test"]["points"] for entry in tested.values())
 
-    def print_results(self, price: int, remarks: Sequence[str] = ()) -> None:
-        """Only once all is written, so that a closed pipe loses nothing."""
-        for task, results in sorted(self.results.items()):
-            if "sweep" in self.entries[task]:
-                report.print_sweep(self.title(task), self.entries[task]["sweep"])
-            else:
-                report.print_results(task, self.title(task), results, self.entries[task])
-        say(*(f"Remark: {remark}." for remark in remarks))
-
-        if (total := self.total()) is not None:
-            extra = ", subtask 1 with extra MNIST" if self.entries[1].get("extra_mnist") else ""
-            say("", f"Total: {total} / 100 on {self.data.name}{extra}")
-        elif sum("test" in entry for entry in self.entries.values()) == len(SUBTASKS):
-            say("", "No total: the subtasks were scored on different test files.")
-        if advice := report.advice(self.entries, price):
-            say(advice)
-        if len(self.models) == 1:
-            (missing,) = set(SUBTASKS) - set(self.models)
-            say("", f"No submission.zip yet: train subtask {missing} on the same data too.")
-        say(*self.out.summary(self.old_score))
+    def summary(self) -> report.Summary:
+        return report.Summary(
+            data=self.data.name,
+            titles={task: self.title(task) for task in self.results},
+            results=self.results,
+            entries=self.entries,
+            exported=set(self.models),
+            total=self.total(),
+            written=self.out.summary(self.old_score),
+        )

@@ -87,9 +87,45 @@ def advice(entries: Mapping[int, dict[str, Any]], price: int) -> str:
         gap = subtask.zero_at + (result["points"] + 0.5) * a_point - result["S"]  # points round
         percent, parameters = math.ceil(100 * gap) / 100, math.floor(gap * price) + 1
         fewer = f" or {parameters} parameters fewer" if parameters < result["parameters"] else ""
-        missing = f"subtask {task} lacks {subtask.points - result['points']} points"
+        lacking = subtask.points - result["points"]
+        missing = f"subtask {task} lacks {lacking} {'point' if lacking == 1 else 'points'}"
         parts.append(f"{missing}, and the next needs {percent:.2f} % more accuracy{fewer}")
     return f"Next: {'; '.join(parts)}." if parts else ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Summary:
+    """What a run has to say at its end. The dicts are by subtask."""
+
+    data: str
+    titles: dict[int, str]
+    results: dict[int, dict[str, Result]]  # this run's, by their name in the entry
+    entries: dict[int, dict[str, Any]]  # of report.json, also those kept from an earlier run
+    exported: set[int]
+    total: int | None
+    written: list[str]  # lines on the output folder
+
+
+def print_summary(run: Summary, price: int, remarks: Sequence[str] = ()) -> None:
+    """Only once all is written, so that a closed pipe loses nothing."""
+    for task, results in sorted(run.results.items()):
+        if "sweep" in run.entries[task]:
+            print_sweep(run.titles[task], run.entries[task]["sweep"])
+        else:
+            print_results(task, run.titles[task], results, run.entries[task])
+    say(*(f"Remark: {remark}." for remark in remarks))
+
+    if run.total is not None:
+        extra = ", subtask 1 with extra MNIST" if run.entries[1].get("extra_mnist") else ""
+        say("", f"Total: {run.total} / 100 on {run.data}{extra}")
+    elif sum("test" in entry for entry in run.entries.values()) == len(SUBTASKS):
+        say("", "No total: the subtasks were scored on different test files.")
+    if next_point := advice(run.entries, price):
+        say(next_point)
+    if len(run.exported) == 1:
+        (missing,) = set(SUBTASKS) - run.exported
+        say("", f"No submission.zip yet: train subtask {missing} on the same data too.")
+    say(*run.written)
 
 
 def print_results(

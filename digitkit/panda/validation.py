@@ -138,9 +138,8 @@ def cross_validate(
         row, run, fold = places[trained.index]
         split = designs[row].split
         held = split.folds == fold
-        guesses[row][run, held] = predict(trained.model, split.digits.images[held], device).argmax(
-            1
-        )
+        probabilities = predict(trained.model, split.digits.images[held], device)
+        guesses[row][run, held] = probabilities.argmax(1)
         finished[row].append(trained)
         while ready < len(designs) and len(finished[ready]) == len(seeds) * len(lessons[ready]):
             yield gather(designs[ready].split, guesses[ready], lessons[ready], finished[ready])
