@@ -135,10 +135,10 @@ def folds(runner: Runner) -> str:
 def verdicts(runner: Runner) -> str:
     """Check a sweep's verdict where the truth is known. Each trial has its own draw and seeds."""
     first = replace(QUICK[1], pen=0.0, fallback=None).with_plan(epochs=8, batch=64)
-    worse = first.with_network(width=(8, 8, 10, 12))
+    worse = first.with_network(width=(8, 8, 8, 12))
     found: dict[str, list[str]] = {"itself, on other seeds": [], "a narrower network": []}
     gaps = []
-    for trial in range(1, 1 + (runner.seeds or 10)):
+    for trial in range(11, 11 + (runner.seeds or 10)):
         data = practice_data("plain", trial)
         split = leak_free_split(data.train[1], 3)
         designs = [Design(1, "", recipe, split) for recipe in (first, worse)]

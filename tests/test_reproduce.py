@@ -37,7 +37,7 @@ def test_a_study_gives_its_table(small, capsys, part, rows):
 
 @pytest.mark.parametrize("name", ablation.IDEAS)
 def test_each_idea_can_be_left_out(small, name):
-    assert -5 < ablation.s_without(name, ablation.IDEAS[name].tasks[0], draw=1) < 100
+    assert -5 < ablation.s_without(name, *ablation.IDEAS[name].where[0], draw=1) < 100
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="measures memory with ps")

@@ -84,7 +84,7 @@ def test_copies_do_not_shrink_the_standard_error():
 
 
 @pytest.mark.parametrize(
-    ("handicap", "expected", "least"), [(0, "within noise", 0.9), (0.45, "worse", 0.8)]
+    ("handicap", "expected", "least"), [(0, "within noise", 0.95), (0.45, "worse", 0.75)]
 )
 def test_verdicts_on_simulated_designs(handicap, expected, least):
     """Each digit has a difficulty, and each training its luck. The handicap costs 2 points."""

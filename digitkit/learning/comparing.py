@@ -51,11 +51,11 @@ def difference(hits: np.ndarray, first: np.ndarray, sample: Sample) -> tuple[flo
 
 
 def verdict(gain: float, error: float, seeds: int) -> str:
-    """Chance goes beyond 1.8 standard errors once in 14 times.
+    """Chance goes beyond 2 standard errors about once in 20 times.
 
     One seed shows nothing of the luck of training, so it takes a wider margin.
     """
-    if abs(gain) <= (3 if seeds == 1 else 1.8) * error:
+    if abs(gain) <= (3 if seeds == 1 else 2) * error:
         return "within noise"
     return "better" if gain > 0 else "worse"
 
