@@ -107,8 +107,9 @@ def test_mining_shows_a_wrongly_labelled_image_most():
     assert shown[0] == 1 and np.mean(shown[2:]) > 3
 
 
-def test_nan_stops_training(mnist):
-    recipe = Recipe(network=tiny_net, augment=lambda x: x * torch.nan, plan=Plan(epochs=1))
+@pytest.mark.parametrize("plan", [Plan(epochs=1), Plan(epochs=3, mining=1)])
+def test_nan_stops_training(mnist, plan):
+    recipe = Recipe(network=tiny_net, augment=lambda x: x * torch.nan, plan=plan)
     with pytest.raises(UserError, match="NaN"):
         train(recipe, mnist.take(slice(8)))
 

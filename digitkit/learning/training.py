@@ -141,7 +141,8 @@ def epoch_rows(job: Job, errors: Tensor) -> list[Tensor]:
     """One epoch's batches, as row numbers: the job's own digits, and some of the pen's."""
     plan, own = job.recipe.plan, len(job.digits.labels)
     if plan.mining:
-        weights = (errors.cpu() + 0.01) ** plan.mining  # no image is given up for good
+        # No image is given up for good. A NaN is left for `fit` to report.
+        weights = (errors.cpu().nan_to_num() + 0.01) ** plan.mining
         rows = in_proportion(weights[:own], own)
         drawn = in_proportion(weights[own:], job.drawn_per_epoch)
     else:
