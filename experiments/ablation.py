@@ -91,9 +91,8 @@ def validation_data(task: int, look: Look, draw: int) -> PandaData:
 def s_without(name: str, task: int, look: str, draw: int) -> float:
     """In a process of its own, since a swap holds for the whole process."""
     idea = IDEAS[name]
-    case = Case(
-        idea.change(STANDARD[task]), validation_data(task, LOOKS[look], draw), task, seed=draw
-    )
+    data = validation_data(task, LOOKS[look], draw)
+    case = Case(idea.change(STANDARD[task]), data, task, seed=draw)
     with patch.object(*idea.swap) if idea.swap else nullcontext():
         return train_and_test([case])[0].s
 
