@@ -69,9 +69,8 @@ def test_any_number_of_images_trains_on_one_pixel_maps(mnist, count, drop_last):
     job = Job(tiny(epochs=1, batch=16, drop_last=drop_last, fade=True), mnist.take(slice(count)))
     before, after = new_model(job), train(job.recipe, job.digits)
     assert not torch.equal(before.network[2][2].weight, after.network[2][2].weight)
-    assert drop_last or set(torch.cat(epoch_rows(job, torch.ones(count))).tolist()) == set(
-        range(count)
-    )
+    rows = torch.cat(epoch_rows(job, torch.ones(count)))
+    assert drop_last or set(rows.tolist()) == set(range(count))
 
 
 @pytest.mark.parametrize("mining", [0, 1])

@@ -164,7 +164,8 @@ def in_proportion(weights: Tensor, count: int) -> Tensor:
     order = torch.randperm(len(weights))
     ends = weights[order].double().cumsum(0)
     shares = (torch.arange(count) + torch.rand(1).double()) / count
-    return order[torch.searchsorted(ends, shares * ends[-1:])]
+    total = ends[-1:]  # a slice, since a recipe without the pen has no drawn rows to weigh
+    return order[torch.searchsorted(ends, shares * total)]
 
 
 def augmented_batches(job: Job, images: Tensor, errors: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
