@@ -1,7 +1,8 @@
 """Panda's tables that need many trainings and no timings. They call the library, side by side."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -134,24 +135,21 @@ def folds(runner: Runner) -> str:
 
 def verdicts(runner: Runner) -> str:
     """Check a sweep's verdict where the truth is known. Each trial has its own draw and seeds."""
-    first = replace(QUICK[1], pen=0.0, fallback=None).with_plan(epochs=8, batch=64)
-    worse = first.with_network(width=(8, 8, 8, 12))
-    found: dict[str, list[str]] = {"itself, on other seeds": [], "a narrower network": []}
-    gaps = []
-    for trial in range(11, 11 + (runner.seeds or 10)):
-        data = practice_data("plain", trial)
-        split = leak_free_split(data.train[1], 3)
-        designs = [Design(1, "", recipe, split) for recipe in (first, worse)]
-        (base,) = cross_validate(designs[:1], seeds=range(6 * trial, 6 * trial + 3))
+    narrower = QUICK[1].with_network(width=(6, 6, 8, 8))  # about 2 points worse
+    rivals = {"itself, on other seeds": QUICK[1], "`--width 6,6,8,8`": narrower}
+    rows: dict[str, list[dict[str, Any]]] = {name: [] for name in rivals}
+    for trial in range(101, 101 + (runner.seeds or 20)):
+        split = leak_free_split(practice_data("plain", trial).train[1], 3)
+        designs = [Design(1, name, recipe, split) for name, recipe in rivals.items()]
+        (first,) = cross_validate(designs[:1], seeds=range(6 * trial, 6 * trial + 3))
         others = cross_validate(designs, seeds=range(6 * trial + 3, 6 * trial + 6))
-        for name, design, checked in zip(found, designs, others, strict=True):
-            row = report.sweep_row(design, panda.scored(1, checked), panda.scored(1, base))
-            found[name].append(row["verdict"])
-        tested = train_and_test([Case(recipe, data, 1, trial) for recipe in (first, worse)])
-        gaps.append(tested[1].s - tested[0].s)
+        for design, checked in zip(designs, others, strict=True):
+            row = report.sweep_row(design, panda.scored(1, checked), panda.scored(1, first))
+            rows[design.name].append(row)
 
     kinds = ["better", "within noise", "worse"]
-    table: list[list[object]] = [["A design against", "True difference in S", *kinds]]
-    for (name, said), gap in zip(found.items(), ["0", spread(gaps)], strict=True):
-        table.append([name, gap, *(said.count(kind) for kind in kinds)])
+    table: list[list[object]] = [["`quick` against", "Difference in S", *kinds]]
+    for name, own in rows.items():
+        said = [row["verdict"] for row in own]
+        table.append([name, spread(row["difference"] for row in own), *map(said.count, kinds)])
     return markdown(table)

@@ -50,7 +50,7 @@ def test_held_out_digits_never_reach_training_in_any_scanner(scanners, monkeypat
     design = Design(1, "", panda.DIGITS.with_plan(epochs=1), split)
     next(cross_validate([design], seeds=[0, 1]))
 
-    assert [job.seed for job in jobs] == [0, 0, 0, 1, 1, 1]
+    assert [job.seed for job in jobs] == [0, 1000, 2000, 1, 1001, 2001]
     for job, fold in zip(jobs, [0, 1, 2] * 2, strict=True):
         held = np.flatnonzero(split.folds == fold) % 100  # all three show the same 100 digits
         forbidden = {scanner.images[row].tobytes() for scanner in own for row in held}
@@ -75,38 +75,51 @@ def test_quick_beats_writeup_at_equal_epochs(scanners):
     assert quick.accuracy > writeup.accuracy + 0.2
 
 
+def different_digits(count, folds=1):
+    return comparing.Sample(np.zeros(count, int), np.arange(count), np.arange(count) % folds)
+
+
 def test_copies_do_not_shrink_the_standard_error():
     hits = (np.arange(100) < 90)[None]
-    alone = comparing.accuracy(hits, comparing.Sample(np.zeros(100, int), np.arange(100)))
-    sample = comparing.Sample(np.arange(3).repeat(100), np.tile(np.arange(100), 3))
+    alone = comparing.accuracy(hits, different_digits(100))
+    sample = comparing.Sample(
+        np.arange(3).repeat(100), np.tile(np.arange(100), 3), np.zeros(300, int)
+    )
     assert alone == pytest.approx((0.9, 0.03))
     assert comparing.accuracy(np.tile(hits, 3), sample) == pytest.approx(alone)
 
 
 @pytest.mark.parametrize(
-    ("handicap", "expected", "least"), [(0, "within noise", 0.95), (0.45, "worse", 0.75)]
+    ("handicap", "expected", "least"), [(0, "within noise", 0.95), (0.55, "worse", 0.8)]
 )
 def test_verdicts_on_simulated_designs(handicap, expected, least):
     """Each digit has a difficulty, and each training its luck. The handicap costs 2 points."""
-    rng, sample = np.random.default_rng(0), comparing.Sample(np.zeros(500, int), np.arange(500))
+    rng, sample = np.random.default_rng(0), different_digits(500, folds=3)
     verdicts, gains = [], []
     for _ in range(300):
         ease = rng.normal(4, 1.8, 500)
         first, second = (
-            ease - cost + rng.normal(0, 0.08, (3, 1)) > rng.normal(0, 0.9, (3, 500))
+            ease - cost + rng.normal(0, 0.08, (3, 3))[:, sample.fold] > rng.normal(0, 0.9, (3, 500))
             for cost in (0, handicap)
         )
         gain, error = comparing.difference(second, first, sample)
         gains.append(gain)
         verdicts.append(comparing.verdict(gain, error, seeds=3))
-    assert np.mean(gains) == pytest.approx(-0.02 if handicap else 0, abs=0.005)
+    assert np.mean(gains) == pytest.approx(-0.02 if handicap else 0, abs=0.001)
     assert np.mean(np.array(verdicts) == expected) >= least
 
 
 def test_the_error_covers_the_luck_of_training():
-    sample = comparing.Sample(np.zeros(10_000, int), np.arange(10_000))
+    sample = different_digits(10_000)
     hits = np.random.default_rng(0).random((3, 10_000)) < [[0.6], [0.7], [0.8]]
     assert comparing.accuracy(hits, sample)[1] == pytest.approx(0.1 / 3**0.5, rel=0.1)
+
+
+def test_luck_shows_in_the_folds_even_if_the_seeds_happen_to_agree():
+    sample = different_digits(30_000, folds=3)
+    skill = np.array([[0.6, 0.7, 0.8], [0.7, 0.8, 0.6], [0.8, 0.6, 0.7]])  # by seed and fold
+    hits = np.random.default_rng(0).random((3, 30_000)) < skill[:, sample.fold]
+    assert comparing.accuracy(hits, sample)[1] == pytest.approx(0.1 / 9**0.5, rel=0.1)
 
 
 @pytest.mark.parametrize("look", ["plain", "faded", "negative", "ruled", "held-out"])

@@ -11,31 +11,42 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Sample:
-    """What the held-out images are. Both arrays have a number for each image."""
+    """What the held-out images are. Each array has a number for each image."""
 
     scanner: np.ndarray  # all scanners weigh the same
     group: np.ndarray  # shared with its copies, which are right or wrong together
+    fold: np.ndarray  # each seed trains one model for each fold
+
+    def take(self, rows: np.ndarray) -> "Sample":
+        return Sample(self.scanner[rows], self.group[rows], self.fold[rows])
 
     def mean(self, values: np.ndarray) -> tuple[float, float]:
         """The mean of the scanners' means, and its variance over the choice of images."""
         _, scanner, sizes = np.unique(self.scanner, return_inverse=True, return_counts=True)
         means = np.bincount(scanner, values) / sizes
         deviations = (values - means[scanner]) / sizes[scanner] / len(sizes)
-        by_group = np.bincount(self.group, deviations)  # each group counts as one draw
-        return float(means.mean()), float(by_group @ by_group)
+        return float(means.mean()), variance_of_sum(deviations, self.group)
 
     def luck(self, hits: np.ndarray) -> float:
         """The variance that the luck of training adds to the mean over seeds.
 
-        Seeds that merely stumble on different images already widen the variance over images. So
-        this counts only how much more the seeds' accuracies differ than that would explain.
+        Each fold's model has its own luck, so 3 seeds and 5 folds give 15 looks at it. Models that
+        merely stumble on different images already widen the variance over images. So this counts
+        only how much more their accuracies differ than that would explain.
         """
         seeds = len(hits)
         if seeds == 1:
             return 0.0
-        accuracies = [self.mean(row)[0] for row in hits]
-        stumbling = sum(self.mean(row - hits.mean(0))[1] for row in hits) / (seeds - 1)
-        return max(0.0, float(np.var(accuracies, ddof=1)) - stumbling) / seeds
+        _, scanner, sizes = np.unique(self.scanner, return_inverse=True, return_counts=True)
+        deviations = (hits - hits.mean(0)) / sizes[scanner] / len(sizes)  # (seeds, N)
+        between_models = sum(variance_of_sum(row, self.fold) for row in deviations)
+        stumbling = sum(variance_of_sum(row, self.group) for row in deviations)
+        return max(0.0, between_models - stumbling) / (seeds - 1) / seeds
+
+
+def variance_of_sum(deviations: np.ndarray, draw: np.ndarray) -> float:
+    """Images with the same number in `draw` go up or down together; all others are independent."""
+    return float(np.sum(np.bincount(draw, deviations) ** 2))
 
 
 def accuracy(hits: np.ndarray, sample: Sample) -> tuple[float, float]:

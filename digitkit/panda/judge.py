@@ -81,7 +81,8 @@ def judge_model(
         for number, (images, _) in enumerate(scanners, 1)
     ]
     guesses = torch.cat([a.argmax(1) if a.ndim == 2 else a.long() for a in answers]).numpy()
-    sample = Sample(scanner_of(scanners), group=np.arange(len(guesses)))
+    scanner = scanner_of(scanners)
+    sample = Sample(scanner, group=np.arange(len(scanner)), fold=np.zeros_like(scanner))
     parameters = count_parameters(model)
     checked = Checked(
         digits=join(scanners), sample=sample, guesses=guesses[None], parameters=parameters

@@ -33,8 +33,7 @@ class Result:
         scanners = {}
         for number in np.unique(sample.scanner):  # a tiny data set can leave one out of a fold
             own = sample.scanner == number
-            alone = comparing.Sample(sample.scanner[own], sample.group[own])
-            accuracy, error = comparing.accuracy(hits[:, own], alone)
+            accuracy, error = comparing.accuracy(hits[:, own], sample.take(own))
             scanners[int(number) + 1] = {"accuracy": accuracy, "error": error}
         accuracy, error = comparing.accuracy(hits, sample)
         return {

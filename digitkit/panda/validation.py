@@ -129,7 +129,8 @@ def cross_validate(
         for run in range(len(seeds))
         for fold in range(design.split.rounds)
     ]
-    jobs = [lessons[row][fold].job(seeds[run]) for row, run, fold in places]
+    # Each fold's model gets other random numbers, so that their luck evens out.
+    jobs = [lessons[row][fold].job(seeds[run] + 1000 * fold) for row, run, fold in places]
 
     guesses = [np.zeros((len(seeds), len(d.split.folds)), np.int64) for d in designs]
     finished: list[list[Trained]] = [[] for _ in designs]
@@ -150,9 +151,10 @@ def gather(
     split: Split, guesses: np.ndarray, lessons: Sequence[Lesson], runs: Sequence[Trained]
 ) -> Checked:
     held_out = split.folds < split.rounds
+    sample = comparing.Sample(scanner_of(split.scanners), split.groups, split.folds)
     return Checked(
         digits=split.digits.take(held_out),
-        sample=comparing.Sample(scanner_of(split.scanners)[held_out], split.groups[held_out]),
+        sample=sample.take(held_out),
         guesses=guesses[:, held_out],
         parameters=count_parameters(runs[0].model),
         copies=split.copies,
