@@ -135,7 +135,7 @@ def folds(runner: Runner) -> str:
 
 def verdicts(runner: Runner) -> str:
     """Check a sweep's verdict where the truth is known. Each trial has its own draw and seeds."""
-    narrower = QUICK[1].with_network(width=(6, 6, 8, 8))  # about 2 points worse
+    narrower = QUICK[1].with_network(width=(6, 6, 8, 8))  # 1.5 to 2 points worse
     rivals = {"itself, on other seeds": QUICK[1], "`--width 6,6,8,8`": narrower}
     rows: dict[str, list[dict[str, Any]]] = {name: [] for name in rivals}
     for trial in range(101, 101 + (runner.seeds or 20)):
