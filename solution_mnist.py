@@ -288,7 +288,7 @@ def baseline_answers(
     """The other rows of the write-up's table."""
     epochs = min(4, args.epochs or 4)
     cnn = replace(WRITEUP, augment=None).with_plan(epochs=epochs, fast_paths=True)
-    name = f"CNN without augmentation, {epochs} epochs"
+    name = f"CNN without augmentation, {epochs} {'epoch' if epochs == 1 else 'epochs'}"
     (trained,) = train_all([Job(cnn, data.train, args.seed, name)], device)
     answers = baselines.classical_answers(data, args.seed)
     return answers | {name: answer(Member(cnn, trained.model), data, device)}

@@ -111,11 +111,13 @@ def test_folds_export_nothing(panda_data, call):
 def test_sweep_compares_each_row_with_the_first(panda_data, call):
     designs = ["quick", "quick", "2,2", "writeup:8,16,24"]
     flags = ["--task", 1, "--recipe", "quick", "--epochs", 8, "--folds", 2, "--sweep", *designs]
-    assert "close designs cannot be told apart" in call(panda, *flags, "--data", panda_data)
+    printed = call(panda, *flags, "--data", panda_data)
+    assert "close designs cannot be told apart" in printed
     with (OUT / "sweep/sweep_sub1.csv").open() as table:
         rows = list(csv.DictReader(table))
     assert [row["verdict"] for row in rows] == ["", "within noise", "worse", "worse"]
     assert (rows[3]["width"], rows[3]["parameters"]) == ("8,16,24", "5098")
+    assert all(f"{float(row['cv_accuracy']):.4f}" in printed for row in rows)
     assert (OUT / "sweep/sweep_sub1.png").read_bytes().startswith(b"\x89PNG")
 
 

@@ -188,13 +188,14 @@ def sweep_row(design: Design, result: Result, first: Result) -> dict[str, Any]:
 
 
 def print_sweep(title: str, rows: Sequence[dict[str, Any]]) -> None:
-    table: list[list[object]] = [["", "P", "S", "against the first", "verdict"]]
+    table: list[list[object]] = [["", "accuracy", "P", "S", "against first", "verdict"]]
     for row in rows:
         name = f"{row['family'].split(',')[0]} {row['width']}"
         gain = (
             f"{row['difference']:+.2f} +- {row['difference_error']:.2f}" if row["verdict"] else ""
         )
-        table.append([name, row["parameters"], f"{row['S']:.2f}", gain, row["verdict"] or ""])
+        accuracy, s = f"{row['cv_accuracy']:.4f}", f"{row['S']:.2f}"
+        table.append([name, accuracy, row["parameters"], s, gain, row["verdict"] or ""])
     say("", f"{title} (+- one standard error)")
     print_table(table)
     for row in rows:
