@@ -125,4 +125,4 @@ def test_a_class_is_ranked_with_reasons_and_remarks(panda_data, call, monkeypatc
     assert "outside parameters()" in frozen_copy["remarks"] and frozen_copy["parameters1"] == "0"
     assert "31360 bytes" in table["remarks"] and "NaN logits for 480 images" in table["remarks"]
     assert half["points1"] == "7" and "no model_sub2.pt" in half["refused"]
-    assert "not a zip" in broken["refused"] and "not a zip" in printed
+    assert broken["refused"] == "File is not a zip file" and "not a zip" in printed

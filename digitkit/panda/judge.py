@@ -55,9 +55,10 @@ def judge_zip(
         name = subtask.model_file
         try:
             checked, remarks = judge_model(read_model(judged.path, name), test[task], name, device)
-        except UserError as fault:
-            if str(fault) not in judged.faults:
-                judged.faults.append(str(fault))
+        except UserError as error:
+            fault = str(error).removeprefix(f"{judged.path}: ")  # the reports name the zip
+            if fault not in judged.faults:
+                judged.faults.append(fault)
         else:
             judged.checked[task] = checked
             judged.remarks.extend(remarks)
