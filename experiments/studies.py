@@ -141,8 +141,9 @@ def verdicts(runner: Runner) -> str:
     for trial in range(101, 101 + (runner.seeds or 20)):
         split = leak_free_split(practice_data("plain", trial).train[1], 3)
         designs = [Design(1, name, recipe, split) for name, recipe in rivals.items()]
-        (first,) = cross_validate(designs[:1], seeds=range(6 * trial, 6 * trial + 3))
-        others = cross_validate(designs, seeds=range(6 * trial + 3, 6 * trial + 6))
+        seeds = range(6 * trial, 6 * trial + 6)  # three for `quick`, and three for its rivals
+        (first,) = cross_validate(designs[:1], seeds=seeds[:3])
+        others = cross_validate(designs, seeds=seeds[3:])
         for design, checked in zip(designs, others, strict=True):
             row = report.sweep_row(design, panda.scored(1, checked), panda.scored(1, first))
             rows[design.name].append(row)
@@ -151,5 +152,6 @@ def verdicts(runner: Runner) -> str:
     table: list[list[object]] = [["`quick` against", "Difference in S", *kinds]]
     for name, own in rows.items():
         said = [row["verdict"] for row in own]
-        table.append([name, spread(row["difference"] for row in own), *map(said.count, kinds)])
+        counts = [said.count(kind) for kind in kinds]
+        table.append([name, spread(row["difference"] for row in own), *counts])
     return markdown(table)

@@ -90,22 +90,29 @@ def test_copies_do_not_shrink_the_standard_error():
 
 
 @pytest.mark.parametrize(
-    ("handicap", "expected", "least"), [(0, "within noise", 0.95), (0.55, "worse", 0.8)]
+    ("folds", "handicap", "points", "expected", "least"),
+    [
+        (1, 0, 0, "within noise", 0.95),
+        (1, 0.45, 1.6, "worse", 0.75),
+        (3, 0, 0, "within noise", 0.95),
+        (3, 0.55, 2, "worse", 0.8),
+    ],
 )
-def test_verdicts_on_simulated_designs(handicap, expected, least):
-    """Each digit has a difficulty, and each training its luck. The handicap costs 2 points."""
-    rng, sample = np.random.default_rng(0), different_digits(500, folds=3)
+def test_verdicts_on_simulated_designs(folds, handicap, points, expected, least):
+    """Each digit has a difficulty, and each training its luck. The handicap costs `points`."""
+    rng, sample = np.random.default_rng(0), different_digits(500, folds)
     verdicts, gains = [], []
     for _ in range(300):
         ease = rng.normal(4, 1.8, 500)
         first, second = (
-            ease - cost + rng.normal(0, 0.08, (3, 3))[:, sample.fold] > rng.normal(0, 0.9, (3, 500))
+            ease - cost + rng.normal(0, 0.08, (3, folds))[:, sample.fold]
+            > rng.normal(0, 0.9, (3, 500))
             for cost in (0, handicap)
         )
         gain, error = comparing.difference(second, first, sample)
         gains.append(gain)
         verdicts.append(comparing.verdict(gain, error, seeds=3))
-    assert np.mean(gains) == pytest.approx(-0.02 if handicap else 0, abs=0.001)
+    assert np.mean(gains) == pytest.approx(-points / 100, abs=0.001)
     assert np.mean(np.array(verdicts) == expected) >= least
 
 

@@ -20,11 +20,17 @@ class Sample:
     def take(self, rows: np.ndarray) -> "Sample":
         return Sample(self.scanner[rows], self.group[rows], self.fold[rows])
 
+    @property
+    def weights(self) -> np.ndarray:
+        """Each image's share in the mean of the scanners' means."""
+        sizes = np.bincount(self.scanner)
+        return 1 / sizes[self.scanner] / np.count_nonzero(sizes)
+
     def mean(self, values: np.ndarray) -> tuple[float, float]:
         """The mean of the scanners' means, and its variance over the choice of images."""
         _, scanner, sizes = np.unique(self.scanner, return_inverse=True, return_counts=True)
         means = np.bincount(scanner, values) / sizes
-        deviations = (values - means[scanner]) / sizes[scanner] / len(sizes)
+        deviations = (values - means[scanner]) * self.weights
         return float(means.mean()), variance_of_sum(deviations, self.group)
 
     def luck(self, hits: np.ndarray) -> float:
@@ -37,8 +43,7 @@ class Sample:
         seeds = len(hits)
         if seeds == 1:
             return 0.0
-        _, scanner, sizes = np.unique(self.scanner, return_inverse=True, return_counts=True)
-        deviations = (hits - hits.mean(0)) / sizes[scanner] / len(sizes)  # (seeds, N)
+        deviations = (hits - hits.mean(0)) * self.weights  # (seeds, N)
         between_models = sum(variance_of_sum(row, self.fold) for row in deviations)
         stumbling = sum(variance_of_sum(row, self.group) for row in deviations)
         return max(0.0, between_models - stumbling) / (seeds - 1) / seeds
